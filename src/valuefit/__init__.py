@@ -1,0 +1,8 @@
+"""Reinforcement learning with value-function approximation.
+
+The public names are listed in `__init__.pyi` and imported on first use, so that `valuefit --help` is quick.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

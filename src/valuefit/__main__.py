@@ -1,0 +1,7 @@
+"""`python -m valuefit`"""
+
+import sys
+
+from valuefit.cli.main import main
+
+sys.exit(main())

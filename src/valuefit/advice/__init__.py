@@ -1,0 +1,1 @@
+"""Choosing a policy from a log, and checking it."""

@@ -1,0 +1,1 @@
+"""What the expected update does: its matrices, fixed points and stability."""

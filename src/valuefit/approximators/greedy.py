@@ -1,0 +1,92 @@
+"""Reading a value function in compiled code: the values of states, and the best action in them."""
+
+import math
+
+from valuefit.approximators.store import Store
+from valuefit.core.arrays import Flags, Floats, Ints
+from valuefit.core.compiling import kernel
+from valuefit.core.links import Link
+from valuefit.core.parts import Part
+from valuefit.features.row import Row
+from valuefit.problems.world import Scene
+
+NO_ACTION = -1
+NO_FEATURES = -2
+
+
+@kernel()
+def best_action(values: Floats, row: Row) -> int:
+    """The first allowed action of highest value, or `NO_ACTION`."""
+    best, highest = NO_ACTION, -math.inf
+    for action in range(row.actions):
+        if row.allows(action) and values[action] > highest:
+            best, highest = action, values[action]
+    return best
+
+
+class Query(Part):
+    """A batch of states and masks, with room for the answers. `values` may have no rows."""
+
+    states: Floats
+    allowed: Flags
+    values: Floats
+    actions: Ints
+
+
+class Greedy(Part):
+    """The policy that takes the best action. One that is not `usable` is taken only if no other is allowed."""
+
+    encoder: Link
+    store: Store
+    row: Row
+    values: Floats
+    usable: Flags
+
+    def _choose(self) -> int:
+        row = self.row
+        if not self.encoder.run(row):
+            return NO_FEATURES
+        self.store.values(row, self.values)
+        fallback = best_action(self.values, row)
+        if fallback < 0 or self.usable[fallback]:
+            return fallback
+        for action in range(row.actions):
+            if not self.usable[action]:
+                self.values[action] = -math.inf
+        best = best_action(self.values, row)
+        return best if best >= 0 else fallback
+
+    def act(self, state: Floats) -> int:
+        """The best action in one state, with nothing forbidden."""
+        row = self.row
+        for j in range(row.columns):
+            row.state[j] = state[j]
+            if not math.isfinite(state[j]):
+                return NO_FEATURES
+        for action in range(row.actions):
+            row.allowed[action] = True
+        return self._choose()
+
+    def answer(self, query: Query) -> int:
+        """The number of states answered before the first that has no features."""
+        row = self.row
+        for i in range(len(query.states)):
+            row.load(query.states, i)
+            row.load_mask(query.allowed, i)
+            query.actions[i] = self._choose()
+            if query.actions[i] == NO_FEATURES:
+                return i
+            for action in range(row.actions if len(query.values) else 0):
+                open_to_take = row.allows(action) and self.usable[action]
+                query.values[i, action] = self.values[action] if open_to_take else -math.inf
+        return len(query.states)
+
+    def run(self, scene: Scene) -> bool:
+        """As a simulator's policy: set the scene's action."""
+        row = self.row
+        for j in range(row.columns):
+            row.state[j] = scene.observation[j]
+        for action in range(row.actions):
+            row.allowed[action] = scene.allowed[action]
+        scene.action, scene.probability = self._choose(), 1.0
+        return scene.action >= 0

@@ -1,0 +1,1 @@
+"""Learners that take a whole set of transitions."""

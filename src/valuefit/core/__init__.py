@@ -1,0 +1,1 @@
+"""Errors, data, compiling and the file format: what every other folder builds on."""

@@ -1,0 +1,1 @@
+"""What a policy is worth, in a simulator or from a log."""

@@ -1,0 +1,1 @@
+"""Where transitions come from: a policy in a simulator, or a log."""

@@ -1,0 +1,1 @@
+"""Sweeps, reproductions of published results, and their plots."""

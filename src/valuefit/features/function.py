@@ -1,0 +1,179 @@
+"""A user's own function as features."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from valuefit.core import checks, compiling
+from valuefit.core.archive import AbsentFunction
+from valuefit.core.arrays import Floats
+from valuefit.core.errors import InputError
+from valuefit.core.parts import Part, users_part
+from valuefit.features.base import Features
+from valuefit.features.row import Encoder, Row
+
+_PROBES = 5
+
+
+class Function(Features):
+    """`f(state)` gives a vector. If `joint`, `f(state, action)` does, with the action's number from 0.
+
+    The state is an array of floats, or a plain number if it has one column and `f` wants that. `f` is compiled
+    if Numba can, and called as Python if not: `compiled` tells which. As Numba freezes them, `f` should not
+    depend on globals that change. A model file keeps its name and a few outputs, never its code.
+    """
+
+    may_be_binary = True
+    probed = True
+
+    def __init__(self, f: Callable[..., Any], joint: bool = False) -> None:
+        self.f = f
+        self.joint = joint
+
+    def __copy__(self) -> "Function":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))  # with the compiled code, which the saved state leaves out
+        return twin
+
+    def _fit(self, sample: Any) -> None:
+        if not callable(self.f):
+            raise InputError(f"Function takes a function, not {self.f!r}.")
+        space = self.states_
+        if sample is None:
+            sample = np.clip(np.zeros((1, space.dimension)), space.low, space.high)
+        self.probes_ = self.rows(sample[np.unique(np.linspace(0, sample.shape[0] - 1, _PROBES).astype(int))])
+        vars(self).pop("_encoder_class", None)
+        # How the function wants a lone number is found by trying: as an array, an integer, or a float.
+        forms = ["array", "integer" if space.discrete.all() else "float"][: 1 + (space.dimension == 1)]
+        for self.form_ in forms:
+            try:
+                with warnings.catch_warnings(action="error", category=DeprecationWarning):
+                    self.outputs_ = self._probe()
+                break
+            except InputError:
+                if self.form_ == forms[-1]:
+                    raise
+        self.size_ = self.width_ = self.outputs_.shape[-1]
+
+    def _probe(self) -> Floats:
+        """The output for action 0, or the first that the function accepts, at each probe."""
+        outputs: list[Floats] = []
+        for state in self.probes_:
+            for action in range(self.actions_ if self.joint else 1):
+                try:
+                    outputs.append(self._call(state, action, len(outputs[0]) if outputs else None))
+                    break
+                except InputError:
+                    if not self.joint or action == self.actions_ - 1:
+                        raise
+        return np.array(outputs)
+
+    def _call(self, state: Floats, action: int, size: int | None) -> Floats:
+        given = state.copy() if self.form_ == "array" else _FORMS[self.form_](state)
+        name = getattr(self.f, "__name__", "The feature function")
+        try:
+            output = self.f(given, action) if self.joint else self.f(given)
+        except Exception as error:
+            raise InputError(f"{name} failed on the state {given}: {error!r}") from error
+        vector = np.atleast_1d(checks.floats(f"The output of {name}", output))
+        if vector.ndim != 1 or not len(vector) or size not in (None, len(vector)):
+            expected = "a vector" if size is None else f"{size} numbers each time"
+            raise InputError(
+                f"{name} must give {expected}, but gave shape {vector.shape} for the state {given}."
+            )
+        if not np.isfinite(vector).all():
+            raise InputError(f"{name} gave NaN or infinity for the state {given}.")
+        return vector
+
+    def _explain(self, state: Floats) -> None:
+        for action in range(self.actions_ if self.joint else 1):
+            self._call(state, action, self.size_)
+
+    @property
+    def compiled(self) -> bool:
+        """Whether the fitted function runs as machine code."""
+        return isinstance(self.encoder(), Part)
+
+    def encoder(self) -> Any:
+        if "_encoder_class" not in vars(self):
+            self._encoder_class = self._compile()
+        return self._interpret if self._encoder_class is None else self._encoder_class()
+
+    def _interpret(self, address: int) -> bool:
+        row: Row = Part.at(address)
+        vectors = row.value.reshape(-1, self.size_)
+        for action in np.flatnonzero(row.allowed).tolist() if self.joint else [0]:
+            vectors[action] = self._call(row.state, action, self.size_)
+        row.norm = np.square(vectors[row.allowed] if self.joint else vectors).sum(axis=1).max(initial=0.0)
+        return True
+
+    def _compile(self) -> Any:
+        """An encoder's class, or None if Numba cannot compile the function or changes what it gives."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                kind = _encoder_class(compiling.users_function(self.f), _FORMS[self.form_], self.joint)
+                self._encoder_class = kind
+                row, link = self.row(), self.link()
+                for state in self.probes_:
+                    row.state[:] = state
+                    self._interpret(row.address)
+                    expected, row.value[:] = row.value.copy(), np.nan
+                    if not (
+                        link.call("run", row) and np.allclose(row.value, expected, rtol=1e-9, atol=1e-12)
+                    ):
+                        return None
+        except Exception:  # Numba refuses code with many kinds of error
+            return None
+        return kind
+
+    def _opened(self, supplied: dict[str, Any]) -> None:
+        assert isinstance(self.f, AbsentFunction)
+        name, given = self.f.name, supplied.get("features")
+        if given is None:
+            raise InputError(f"its features use the function {name}. Give that as vf.load(path, features=f).")
+        offered = (
+            given.members() if isinstance(given, Features) else given if isinstance(given, list) else [given]
+        )
+        for candidate in offered:
+            self.f = getattr(candidate, "f", candidate)
+            try:
+                outputs = self._probe()
+            except InputError:
+                continue
+            if outputs.shape == self.outputs_.shape and np.allclose(
+                outputs, self.outputs_, rtol=1e-7, atol=1e-12
+            ):
+                return
+        raise InputError(f"the features given do not produce what {name} did when the model was saved.")
+
+
+_FORMS: dict[str, Callable[[Floats], Any]] = {
+    "array": lambda state: state.copy(),
+    "integer": lambda state: int(state[0]),
+    "float": lambda state: float(state[0]),
+}
+
+
+def _encoder_class(function: Any, form: Callable[[Floats], Any], joint: bool) -> Any:
+    given = compiling.users_function(form)
+    call = function if joint else compiling.users_function(lambda state, _: function(state))
+
+    def fill(self: Encoder, row: Row) -> bool:
+        for action in range(row.actions if joint else 1):
+            if not joint or row.allows(action):
+                output = call(given(row.state), action)
+                if len(output) != row.count:
+                    return False
+                for k in range(row.count):
+                    row.value[action * row.count + k] = output[k]
+        return True
+
+    def encode(self: Any, row: Row) -> bool:
+        try:
+            return self.fill(row)
+        except Exception:  # Python runs it again, to report the cause
+            return False
+
+    return users_part(Encoder, fill=fill, encode=encode)

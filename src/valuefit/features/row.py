@@ -1,0 +1,129 @@
+"""One state's features in compiled code, and the kernels that fill them."""
+
+import math
+
+from valuefit.core.arrays import Flags, Floats, Indices, Ints
+from valuefit.core.compiling import kernel
+from valuefit.core.links import Link
+from valuefit.core.parts import Part, Size
+
+
+@kernel(reassociate=True, inline=False)
+def dot(first: Floats, first_start: int, second: Floats, second_start: int, length: int) -> float:
+    """The inner product of a stretch of each vector."""
+    total = 0.0
+    for i in range(length):
+        total += first[first_start + i] * second[second_start + i]
+    return total
+
+
+class Row(Part):
+    """A state, the actions allowed in it, and its features.
+
+    Feature `index[k]` has `value[k]`, for k below `count`; an index may repeat. Dense features keep
+    `index[k]` = k. Joint features hold action a's vector from `value[a * count]`, for allowed actions only.
+    """
+
+    adjustable = ("columns", "masked", "count")
+
+    state: Floats
+    columns: Size
+    allowed: Flags
+    actions: Size
+    masked: Size
+    """Whether `allowed` may hold a false. If not, no kernel needs to read it."""
+    index: Indices
+    value: Floats
+    count: Size
+    binary: Size
+    """Whether `value` is always 1."""
+    joint: Size
+    norm: float
+    """‖x‖², or for joint features the largest among the allowed actions."""
+
+    def amount(self, k: int) -> float:
+        return 1.0 if self.binary else self.value[k]
+
+    def allows(self, action: int) -> bool:
+        return not self.masked or self.allowed[action]
+
+    def load(self, states: Floats, i: int) -> None:
+        for j in range(self.columns):
+            self.state[j] = states[i, j]
+
+    def load_mask(self, masks: Flags, i: int) -> None:
+        """Take row i of `masks`. If they have no rows, everything is allowed."""
+        if self.masked:
+            for action in range(self.actions):
+                self.allowed[action] = len(masks) == 0 or masks[i, action]
+
+    def holds(self, states: Floats, i: int) -> bool:
+        for j in range(self.columns):
+            if self.state[j] != states[i, j]:
+                return False
+        return True
+
+    def measure(self) -> bool:
+        """Set `norm`, and say whether every feature is finite."""
+        if self.binary:
+            self.norm = self.count
+            return True
+        self.norm = 0.0
+        for block in range(self.actions if self.joint else 1):
+            if not self.joint or self.allows(block):
+                norm = dot(self.value, block * self.count, self.value, block * self.count, self.count)
+                if not math.isfinite(norm):
+                    return False
+                self.norm = max(self.norm, norm)
+        return True
+
+    def sound(self, size: int, fresh: "Row") -> bool:
+        """In Python: whether a row restored from a file is safe for kernels."""
+        packed = 0 <= self.count <= fresh.count and fresh.columns == 1 + 2 * size
+        sized = (self.count, self.columns) == (fresh.count, fresh.columns) or (
+            packed and 0 < self.columns <= fresh.columns
+        )
+        return sized and bool((self.index < max(size, fresh.count)).all())
+
+
+class Encoder(Part):
+    """The compiled side of a family of features."""
+
+    def encode(self, row: Row) -> bool:
+        """Fill the row's features from its state, and say whether that state has any."""
+        raise NotImplementedError
+
+    def run(self, row: Row) -> bool:
+        return self.encode(row) and row.measure()
+
+
+class Batch(Part):
+    """Encodes many states. `value` has a row for each, and so has `index` if the features are sparse."""
+
+    encoder: Link
+    row: Row
+    states: Floats
+    allowed: Flags
+    index: Indices
+    value: Floats
+    counts: Ints
+
+    def fill(self) -> int:
+        """The number of rows encoded before the first failure."""
+        row, index, value = self.row, self.index, self.value
+        for i in range(len(self.states)):
+            row.load(self.states, i)
+            row.load_mask(self.allowed, i)
+            if not self.encoder.run(row):
+                return i
+            self.counts[i] = row.count
+            for k in range(min(row.count, index.shape[1])):
+                index[i, k] = row.index[k]
+            for block in range(row.actions if row.joint else 1):
+                if not row.joint or row.allows(block):
+                    for k in range(block * row.count, (block + 1) * row.count):
+                        value[i, k] = row.value[k]
+            if row.joint:
+                for action in range(row.actions):
+                    self.allowed[i, action] = row.allowed[action]
+        return len(self.states)

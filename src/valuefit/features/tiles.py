@@ -1,0 +1,153 @@
+"""Tile coding (Sutton & Barto, section 9.5.4)."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from valuefit.core import checks
+from valuefit.core.arrays import Floats, Indices
+from valuefit.core.errors import InputError
+from valuefit.core.parts import Size
+from valuefit.features.ranges import BoxEncoder, Ranged, per_column
+from valuefit.features.row import Row
+
+_MOST_ACTIVE = 2**16
+
+
+class TileEncoder(BoxEncoder):
+    """An index is `start` + Σ cell × stride over a group's columns. A term is one column of one group.
+
+    `offset` and `stride` have `tilings` entries for each term. With hashing, strides are random, the sum wraps
+    at 2³², and its high bits pick one of `hashed` features.
+    """
+
+    tilings: Size
+    terms: Size
+    hashed: Size
+    column: Indices
+    first_active: Indices
+    tiles: Floats
+    offset: Floats
+    stride: Indices
+    start: Indices
+
+    def encode(self, row: Row) -> bool:
+        index, tilings = row.index, self.tilings
+        for k in range(row.count):
+            index[k] = self.start[k]
+        for term in range(self.terms):
+            position = self.clipped(row, self.column[term]) * self.tiles[term]  # type: ignore[arg-type]
+            first = self.first_active[term] if row.count > tilings else 0
+            for t in range(tilings):
+                cell = np.int32(position + self.offset[term * tilings + t])
+                index[first + t] += cell * self.stride[term * tilings + t]
+        if self.hashed:
+            for k in range(row.count):
+                index[k] = np.int64(index[k]) * self.hashed >> 32
+        return True
+
+
+class Tiles(Ranged):
+    """`tilings` overlapping grids of `tiles` cells a side, offset by (1, 3, 5, ...) / `tilings` of a cell.
+
+    `tiles` is one number or one for each column. `groups` lists the sets of columns that get grids of their
+    own; the default is all columns together. `size` hashes the tiles into that many features.
+    A state past the range counts as on its edge. Each value of a discrete column is a cell of its own, unless
+    you give the range or the column has more values than `tiles`, and they are not labels.
+    """
+
+    sparse = True
+    binary = True
+
+    def __init__(
+        self,
+        tilings: int = 8,
+        tiles: int | Sequence[int] = 8,
+        low: Any = None,
+        high: Any = None,
+        size: int | None = None,
+        groups: Sequence[Sequence[int]] | None = None,
+    ) -> None:
+        self.tilings = tilings
+        self.tiles = tiles
+        self.low = low
+        self.high = high
+        self.size = size
+        self.groups = groups
+
+    def _fit(self, sample: Floats | None) -> None:
+        self._fit_ranges(sample)
+        space, tilings = self.states_, checks.whole("tilings", self.tilings)
+        tiles = np.array(
+            [checks.whole("tiles", each) for each in per_column("tiles", self.tiles, space.dimension)]
+        )
+        if tiles.max() > 2**20:
+            raise InputError(f"tiles can be at most {2**20:,} a side, not {tiles.max():,}.")
+        values = space.high - space.low + 1
+        labelled = np.array([known is not None for known in space.labels or [None] * space.dimension])
+        self.exact_ = space.discrete & (
+            labelled | ((values <= tiles) & (self.low is None and self.high is None))
+        )
+        self.tiles_ = np.where(self.exact_, values, tiles).astype(np.int64)
+        self.low_ = np.where(self.exact_, space.low - 0.5, self.low_)
+        self.high_ = np.where(self.exact_, space.high + 0.5, self.high_)
+        self.groups_ = self._checked_groups()
+        self.width_ = tilings * len(self.groups_)
+        if self.width_ > _MOST_ACTIVE:
+            raise InputError(f"Tiles can have {_MOST_ACTIVE:,} tilings over all groups, not {self.width_:,}.")
+        unhashed = tilings * sum(math.prod(self._sides(group)) for group in self.groups_)
+        self.size_ = unhashed if self.size is None else checks.whole("size", self.size)
+        checks.fits_in_memory("The number of tiles", self.size_, "Hash them with size=, or use groups=.")
+
+    def _checked_groups(self) -> list[list[int]]:
+        dimension = self.states_.dimension
+        try:
+            groups = [list(range(dimension))] if self.groups is None else [list(each) for each in self.groups]
+            sound = groups and all(each and set(each) <= set(range(dimension)) for each in groups)
+        except TypeError:
+            sound = False
+        if not sound:
+            raise InputError(f"groups must be lists of columns from 0 to {dimension - 1}, not {self.groups}.")
+        return [[int(column) for column in group] for group in groups]
+
+    def _sides(self, group: list[int]) -> list[int]:
+        """An offset grid needs one more cell to cover the range."""
+        return [int(self.tiles_[j]) + int(self.tilings > 1 and not self.exact_[j]) for j in group]
+
+    def encoder(self) -> TileEncoder:
+        tilings = int(self.tilings)
+        lanes, terms, starts, start = np.arange(tilings), [], [], 0
+        for number, group in enumerate(self.groups_):
+            sides = self._sides(group)
+            for place, j in enumerate(group):
+                offset = (2 * place + 1) * lanes % tilings / tilings * (not self.exact_[j])
+                terms.append((j, number * tilings, offset, math.prod(sides[place + 1 :]) % 2**32))
+            starts.append(start % 2**32 + lanes * (math.prod(sides) % 2**32))
+            start += tilings * math.prod(sides)
+        column, first_active, offsets, strides = zip(*terms, strict=True)
+        stride, start_of = np.repeat(strides, tilings), np.concatenate(starts)
+        if self.size is not None:
+            stride, start_of = np.split(_scrambled(len(stride) + len(start_of)), [len(stride)])
+        return TileEncoder(
+            **self._box(),
+            tilings=tilings,
+            terms=len(terms),
+            hashed=self.size or 0,
+            column=np.array(column, dtype=np.uint32),
+            first_active=np.array(first_active, dtype=np.uint32),
+            tiles=self.tiles_[list(column)].astype(np.float64),
+            offset=np.concatenate(offsets),
+            stride=stride.astype(np.uint32),
+            start=start_of.astype(np.uint32),
+        )
+
+
+def _scrambled(count: int) -> np.ndarray:
+    """Odd 32-bit numbers that look random. Saved models depend on them, so they must never change."""
+    numbers = np.arange(1, count + 1, dtype=np.uint32)
+    for multiplier in (0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35):
+        numbers = numbers * np.uint32(multiplier)
+        numbers ^= numbers >> 15
+    return numbers | 1

@@ -1,0 +1,1 @@
+"""Learners that take one transition at a time."""

@@ -1,0 +1,47 @@
+"""ε-greedy action choice."""
+
+import math
+
+from valuefit.approximators.greedy import best_action
+from valuefit.core.arrays import Floats
+from valuefit.core.parts import Part
+from valuefit.core.random import Random
+from valuefit.features.row import Row
+from valuefit.incremental.schedules import Curve
+
+
+class EpsilonGreedy(Part):
+    """With probability ε any allowed action, and otherwise a best one. Ties are broken at random."""
+
+    epsilon: Curve
+    random: Random
+
+    def choose(self, values: Floats, row: Row) -> int:
+        best = best_action(values, row)
+        if best < 0:
+            return best
+        floor = -math.inf if self.random.random() < self.epsilon.current else values[best]
+        candidates = self._count(values, row, floor)
+        if candidates == 1 and floor == values[best]:
+            return best
+        skipped = self.random.integers(candidates)
+        for action in range(row.actions):
+            if row.allows(action) and values[action] >= floor:
+                if skipped == 0:
+                    return action
+                skipped -= 1
+        return best
+
+    def spread(self, values: Floats, row: Row, epsilon: float, out: Floats) -> None:
+        """Each action's probability at a given ε."""
+        highest = values[max(best_action(values, row), 0)]
+        each = epsilon / self._count(values, row, -math.inf)
+        extra = (1.0 - epsilon) / self._count(values, row, highest)
+        for action in range(row.actions):
+            out[action] = each + extra * (values[action] == highest) if row.allows(action) else 0.0
+
+    def _count(self, values: Floats, row: Row, floor: float) -> int:
+        count = 0
+        for action in range(row.actions):
+            count += row.allows(action) and values[action] >= floor
+        return count

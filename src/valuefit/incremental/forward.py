@@ -1,0 +1,113 @@
+"""The forward view and Monte Carlo: rules that wait for the end of the episode."""
+
+from typing import Any
+
+import numpy as np
+
+from valuefit.approximators.store import Store
+from valuefit.core.arrays import Flags, Floats
+from valuefit.core.compiling import kernel
+from valuefit.core.links import Link
+from valuefit.features.base import Features
+from valuefit.features.row import Row
+from valuefit.incremental.rules import Rule, Step
+
+ACTION, VALUE, ERROR, DECAY, WEIGHT, STEP_SIZE, REWARD, DISCOUNT, NEXT_VALUE, RATIO, TARGET = range(11)
+"""The columns of an episode's notes."""
+_FIRST_ROOM = 256
+
+
+class Forward(Rule):
+    """w += α (G − v(S)) x for each step in order, where G is the λ-return (Sutton & Barto, section 12.1).
+
+    The weights stand still during an episode, so G = v + Σ δ Π γλρ, from the errors noted on the way.
+    At λ = 1 this is Monte Carlo.
+    """
+
+    encoder: Link
+    row: Row
+    states: Floats
+    allowed: Flags
+    notes: Floats
+    length: int
+
+    @classmethod
+    def over(cls, features: Features, **fields: Any) -> "Forward":
+        """An empty episode. Only joint features need their masks kept."""
+        row, flags = features.row(), features.actions_ * features.joint
+        room = {
+            "states": np.zeros((0, 0)),
+            "allowed": np.zeros((0, flags), dtype=bool),
+            "notes": np.zeros((0, TARGET + 1)),
+        }
+        return cls(encoder=features.link(), row=row, **room, **fields)
+
+    def prepare(self, step: Step) -> float:
+        return 0.0
+
+    def has_room(self) -> bool:
+        return self.length < len(self.notes)
+
+    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
+        t, notes = self.length, self.notes
+        for j in range(row.columns):
+            self.states[t, j] = row.state[j]
+        for action in range(self.allowed.shape[1]):
+            self.allowed[t, action] = row.allowed[action]
+        notes[t, ACTION], notes[t, VALUE], notes[t, ERROR] = step.action, step.value, step.error
+        notes[t, DECAY], notes[t, WEIGHT], notes[t, STEP_SIZE] = step.decay, step.weight, step.step_size
+        notes[t, REWARD], notes[t, DISCOUNT] = step.reward, step.discount
+        notes[t, NEXT_VALUE], notes[t, RATIO] = step.next_value, step.ratio
+        self.length = t + 1
+        return True
+
+    def set_targets(self) -> None:
+        """Fill each step's TARGET. A subclass may change its WEIGHT too."""
+        notes, ahead = self.notes, 0.0
+        for t in range(self.length - 1, -1, -1):
+            advantage = notes[t, ERROR] + ahead
+            notes[t, TARGET] = notes[t, VALUE] + advantage
+            ahead = notes[t, DECAY] * advantage
+
+    @kernel(inline=False)
+    def finish(self, store: Store, limit: float) -> bool:
+        self.set_targets()
+        row, notes, length = self.row, self.notes, self.length
+        self.length = 0
+        for t in range(length):
+            row.load(self.states, t)
+            if row.joint:
+                row.load_mask(self.allowed, t)
+            self.encoder.run(row)
+            action = int(notes[t, ACTION])
+            value = store.value(row, action)
+            amount = notes[t, STEP_SIZE] * notes[t, WEIGHT] * (notes[t, TARGET] - value)
+            if not abs(value) + abs(amount) * row.norm <= limit:
+                return False
+            store.add(row, action, amount)
+            store.commit()
+        return True
+
+    def reserve(self, columns: int, like: dict[str, Any] | None = None) -> None:
+        rows = len(self.notes) if self.length < len(self.notes) else max(2 * self.length, _FIRST_ROOM)
+        rows = rows if like is None else len(like["notes"])
+        if (rows, columns) != self.states.shape:
+            for name, width in (
+                ("states", columns),
+                ("allowed", self.allowed.shape[1]),
+                ("notes", TARGET + 1),
+            ):
+                old = getattr(self, name)[: self.length]
+                setattr(
+                    self,
+                    name,
+                    np.pad(old[:, :width], ((0, rows - len(old)), (0, max(width - old.shape[1], 0)))),
+                )
+        self.row.columns = columns
+
+    def pending(self) -> bool:
+        return self.length > 0
+
+    def sound(self, actions: int) -> bool:
+        taken = self.notes[: self.length, ACTION]
+        return 0 <= self.length <= len(self.notes) and bool(((taken >= 0) & (taken < actions)).all())

@@ -1,0 +1,158 @@
+"""Learning what a given policy is worth."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from valuefit.core.errors import InputError, unknown
+from valuefit.core.random import derive
+from valuefit.core.transitions import Transitions
+from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
+from valuefit.experience.policies import Policy
+from valuefit.incremental import agent as codes
+from valuefit.incremental.learner import Learner
+from valuefit.incremental.schedules import Adaptive, Schedule
+from valuefit.problems.lookup import as_problem
+
+_DEFAULT_STEPS = 1_000_000
+_STEPS_A_PIECE = 50_000
+
+
+class Predictor(Learner):
+    """`of="states"` learns V, and `of="actions"` learns Q.
+
+    The policy is the one that made the data, unless there is a `target_policy` or the data carries `ratio`.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        discount: float | None = None,
+        step_size: Any = None,
+        trace_decay: float | None = None,
+        trace: str | None = None,
+        of: str = "states",
+        target_policy: Any = None,
+        actions: Any = None,
+        initial_weights: Any = None,
+        seed: int | None = None,
+    ) -> None:
+        self.features = features
+        self.discount = discount
+        self.step_size = step_size
+        self.trace_decay = trace_decay
+        self.trace = trace
+        self.of = of
+        self.target_policy = target_policy
+        self.actions = actions
+        self.initial_weights = initial_weights
+        self.seed = seed
+
+    def _target(self) -> int:
+        if self.of not in ("states", "actions"):
+            raise unknown("value for of", self.of, ("states", "actions"))
+        return (
+            codes.STATES
+            if self.of == "states"
+            else codes.FOLLOWED
+            if self.target_policy is None
+            else codes.GIVEN
+        )
+
+    def _default_step_size(self) -> Adaptive:
+        """The rate falls once each weight has had some visits, slowly enough to reach the fixed point."""
+        features = self.features_
+        cells = features.size_ / features.width_ * features.actions_
+        return Adaptive(Schedule(0.5, steps=100 * min(cells, 10_000), power=0.7))
+
+    def _plain_columns(self) -> set[str] | None:
+        return (
+            None
+            if self.target_policy is not None
+            else {"cost", "ratio"}
+            if self.of == "states"
+            else {"cost", "next_action"}
+        )
+
+    def _columns(self, data: Transitions) -> dict[str, Any]:
+        if self.target_policy is None:
+            return {
+                "ratio": data.ratio,
+                "next_action": data.coded.next_action if data.ratio is None else None,
+            }
+        if data.actions is None or data.coded.action is None:
+            raise InputError("A target_policy needs the action in the data.")
+        if self.actions is not None and self.actions_ is None:
+            data = data.recoded(data.states, self._declared_actions(None))
+        assert data.actions is not None
+        policy, ratio = Policy(self.target_policy, data.states, data.actions), data.ratio
+        if ratio is None:
+            if data.behavior_probability is None and self.of == "states":
+                raise InputError(
+                    "To learn a target_policy's V, the data needs behavior_probability or ratio."
+                )
+            # For Q with unknown behaviour, π alone decays the trace: Tree Backup, which is right for any.
+            ratio = policy.probabilities(data.coded.state, data.allowed)[
+                np.arange(len(data)), data.coded.action
+            ]
+            ratio = ratio if data.behavior_probability is None else ratio / data.behavior_probability
+        if self.of == "states":
+            return {"ratio": ratio}
+        chances, going = np.zeros((len(data), len(data.actions))), ~data.terminated
+        if going.any():
+            allowed = None if data.next_allowed is None else data.next_allowed[going]
+            chances[going] = policy.probabilities(data.coded.next_state[going], allowed)
+        return {"ratio": ratio, "next_chances": chances}
+
+    def learn(
+        self,
+        problem: Any,
+        steps: int | None = None,
+        *,
+        episodes: int | None = None,
+        policy: Any = None,
+        callback: Callable[[Self], Any] | None = None,
+    ) -> Self:
+        """Go on learning while `policy`, or uniform actions, runs in a simulator. The default is a million steps.
+
+        `callback(learner)` is called every 50,000 steps, and stops the run if it returns true.
+        """
+        problem = as_problem(problem)
+        cap = LONGEST_EPISODE if steps is None and episodes is not None and problem.horizon is None else None
+        steps, episodes = counts(_DEFAULT_STEPS if steps is None and episodes is None else steps, episodes)
+        done = self.steps_ if hasattr(self, "_agent") else 0
+        rollout = Rollout(problem, policy, derive(self.seed, 3, done), cap)
+        while (left := steps - rollout.world.steps) and episodes > len(rollout.history):
+            first = len(rollout.history)
+            wanted = UNLIMITED if episodes == UNLIMITED else episodes - first
+            data = rollout.record(min(left, _STEPS_A_PIECE), wanted, cut=left <= _STEPS_A_PIECE)
+            if not hasattr(self, "_agent"):
+                self._begin_safely(
+                    problem.states, problem.actions, problem.costs, data.coded.state, problem.discount
+                )
+            self.planned_ = None if steps == UNLIMITED else done + steps
+            self.partial_fit(data)
+            self.history_.extend(rollout.history, first, done)
+            if callback is not None and callback(self):
+                break
+        return self
+
+    def _opened(self, supplied: dict[str, Any]) -> None:
+        self.target_policy = supplied.get("target_policy", self.target_policy)
+
+
+class TD(Predictor):
+    """TD(λ): move each value towards the next reward plus the next value. TD(0) unless `trace_decay` is given."""
+
+
+class MonteCarlo(Predictor):
+    """Move each value towards the return that followed it. A cut episode is closed with its last state's value."""
+
+    traces = ("forward",)
+
+    def _default_trace(self) -> tuple[str, float]:
+        if self.trace_decay not in (None, 1):
+            raise InputError("Monte Carlo is λ = 1. For another trace_decay, use TD with trace='forward'.")
+        return "forward", 1.0

@@ -1,0 +1,12 @@
+from .acrobot import Acrobot as Acrobot
+from .boyan_chain import BoyanChain as BoyanChain
+from .cart_pole import CartPole as CartPole
+from .chain_walk import ChainWalk as ChainWalk
+from .engine import EngineReplacement as EngineReplacement
+from .environment import Environment as Environment
+from .mountain_car import MountainCar as MountainCar
+from .pendulum import InvertedPendulum as InvertedPendulum
+from .problem import Problem as Problem
+from .random_walk import RandomWalk as RandomWalk
+from .simulator import Simulator as Simulator
+from .tetris import Tetris as Tetris
