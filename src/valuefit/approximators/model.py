@@ -23,11 +23,7 @@ def chunks(rows: int, numbers_a_row: int) -> Iterator[slice]:
 
 def numbers_a_row(states: Any, packed: bool) -> int:
     """The columns that coded states take once features have made them dense."""
-    return (
-        1 + 2 * int(np.diff(states.indptr).max(initial=0))
-        if packed and is_sparse(states)
-        else states.shape[1]
-    )
+    return 1 + 2 * int(np.diff(states.indptr).max(initial=0)) if packed and is_sparse(states) else states.shape[1]
 
 
 class Model(archive.Saved):
@@ -89,9 +85,7 @@ class Model(archive.Saved):
 
     def _check_learned(self) -> None:
         if not hasattr(self, "states_"):
-            raise InputError(
-                f"This {type(self).__name__} has learned nothing yet. Call learn, fit or update first."
-            )
+            raise InputError(f"This {type(self).__name__} has learned nothing yet. Call learn, fit or update first.")
 
     def _action_space(self) -> ActionSpace:
         self._check_learned()
@@ -102,9 +96,5 @@ class Model(archive.Saved):
     def _coded(self, states: Any, allowed: Any) -> tuple[Any, bool, Flags | None]:
         self._check_learned()
         rows, single = self.states_.encode(states)
-        mask = (
-            None
-            if allowed is None
-            else checks.masks("allowed", allowed, rows.shape[0], len(self._action_space()))
-        )
+        mask = None if allowed is None else checks.masks("allowed", allowed, rows.shape[0], len(self._action_space()))
         return rows, single, mask

@@ -44,11 +44,7 @@ class WeightedModel(Model):
         if not hasattr(self, "features_"):
             raise AttributeError(f"This {type(self).__name__} has no weights_ until it has learned.")
         weights = self.sign * self._store().read() + 0.0
-        return (
-            weights[0]
-            if self.actions_ is None or self.features_.joint or not self.features_.linear
-            else weights
-        )
+        return weights[0] if self.actions_ is None or self.features_.joint or not self.features_.linear else weights
 
     def _checked_weights(self, name: str, given: Any, shape: tuple[int, int]) -> Floats:
         """A user's weights in the store's shape and sign: a number, a block for all actions, or everything."""
@@ -56,9 +52,7 @@ class WeightedModel(Model):
         if weights.shape == (shape[0] * shape[1],):
             weights = weights.reshape(shape)
         if weights.shape not in ((), shape, shape[1:]):
-            raise InputError(
-                f"{name} must be a number or have shape {shape} or {shape[1:]}, not {weights.shape}."
-            )
+            raise InputError(f"{name} must be a number or have shape {shape} or {shape[1:]}, not {weights.shape}.")
         return self.sign * np.broadcast_to(weights, shape)
 
     def compiled_policy(self) -> Greedy | None:

@@ -40,7 +40,5 @@ def evaluate(
     made = as_problem(problem, arguments, twin=False)
     score = simulated.evaluate(policy, made, episodes, seed=seed, max_steps=max_steps)
     if json:
-        return output.print_json(
-            {"problem": problem, "episodes": episodes, **score.as_dict(), "score": score}
-        )
+        return output.print_json({"problem": problem, "episodes": episodes, **score.as_dict(), "score": score})
     print(f"Mean {'cost' if made.costs else 'return'} over {episodes:,} episodes of {problem}: {score}")

@@ -32,9 +32,7 @@ def open_policy(name: str | Path, features: str | None = None) -> Any:
     return load(name, **({} if features is None else {"features": parse_features(features)}))
 
 
-def trained_on(
-    model: Any, problem: str | None, arguments: dict[str, Any]
-) -> tuple[str | None, dict[str, Any]]:
+def trained_on(model: Any, problem: str | None, arguments: dict[str, Any]) -> tuple[str | None, dict[str, Any]]:
     """The problem to use and its arguments, filled in from those that `train` noted in the model.
 
     A file never chooses code to import, so a `module:name` in it has to be given again.

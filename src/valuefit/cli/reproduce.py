@@ -6,9 +6,7 @@ from valuefit.cli import output
 from valuefit.core.errors import InputError
 
 
-def reproduce(
-    name: str = "", /, *, out: Path = Path(), seed: int = 0, quick: bool = False, json: bool = False
-) -> None:
+def reproduce(name: str = "", /, *, out: Path = Path(), seed: int = 0, quick: bool = False, json: bool = False) -> None:
     """Run a published experiment, print our figures beside the published ones, and draw them.
 
     Args:
@@ -32,8 +30,6 @@ def reproduce(
     for path, figure in zip(paths, result.figures.values(), strict=True):
         figures.save_figure(figure, path)
     if json:
-        return output.print_json(
-            {"title": result.title, "rows": result.rows, "notes": result.notes, "figures": paths}
-        )
+        return output.print_json({"title": result.title, "rows": result.rows, "notes": result.notes, "figures": paths})
     output.print_table(result.rows, result.title)
     print("\n".join([*result.notes, *(f"Drew {path}" for path in paths)]))

@@ -70,9 +70,7 @@ def train(
         "trace": trace,
         "exploration": exploration,
     }
-    parameters = {name: value for name, value in given.items() if value is not None} | options.settings(
-        settings
-    )
+    parameters = {name: value for name, value in given.items() if value is not None} | options.settings(settings)
     arguments, out = options.problem_arguments(flags, env_arg), out or resume
     checks.whole("episodes", episodes, low=0)
     if out is not None:
@@ -96,9 +94,7 @@ def train(
     if out is not None:
         learner.save(out)
     if plot is not None:
-        figures.save_figure(
-            figures.learning_curve(getattr(learner, "history_", ()), problem, made.costs), plot
-        )
+        figures.save_figure(figures.learning_curve(getattr(learner, "history_", ()), problem, made.costs), plot)
     if not finished:
         kept = f"Saved {out}; go on with --resume {out}" if out else "With no --out, nothing was saved"
         print(f"Interrupted after {learner.steps_:,} steps. {kept}.", file=sys.stderr)
@@ -114,9 +110,7 @@ def train(
         "seconds": seconds,
     }
     if json:
-        output.print_json(
-            result | {"compiled": made.compiled, "episodes": episodes, "score": score, "out": out}
-        )
+        output.print_json(result | {"compiled": made.compiled, "episodes": episodes, "score": score, "out": out})
         return 0
     path = "compiled" if made.compiled else "stepped in Gymnasium"
     print(f"{result['method']} learned from {learner.steps_:,} steps in {seconds:.1f} s ({path}).")

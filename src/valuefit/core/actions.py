@@ -21,9 +21,7 @@ class ActionSpace(Saved):
         if isinstance(values, numbers.Real):
             values = range(checks.whole("actions", values))
         if isinstance(values, str) or not hasattr(values, "__len__") or not 0 < len(values) <= MOST_ACTIONS:
-            raise InputError(
-                f"actions must be a count or a list of 1 to {MOST_ACTIONS:,} labels, not {values!r}."
-            )
+            raise InputError(f"actions must be a count or a list of 1 to {MOST_ACTIONS:,} labels, not {values!r}.")
         self.values = labels.as_array("actions", values)
         if len(self._numbers) < len(self.values):
             raise InputError(f"actions must all differ, but they are {values!r}.")
@@ -75,20 +73,14 @@ class ActionSpace(Saved):
         """The numbers of a batch of actions."""
         array = labels.as_array(name, actions)
         if array.ndim == 0 or array.size != len(array) * self.values[:1].size:
-            raise InputError(
-                f"{name} has shape {array.shape}, but one action has shape {self.values.shape[1:]}."
-            )
+            raise InputError(f"{name} has shape {array.shape}, but one action has shape {self.values.shape[1:]}.")
         if self.values.ndim == 1:
             counted = array.dtype.kind in "iu" and self._listed == list(range(len(self)))
             if counted and array.size and array.min() >= 0 and array.max() < len(self):
                 return np.ascontiguousarray(array.ravel(), dtype=np.int64)
             return labels.codes(name, array.ravel(), self._listed)
         unique, inverse = np.unique(array.reshape(len(array), -1), axis=0, return_inverse=True)
-        found = np.array([self._numbers.get(self._key(row), -1) for row in unique], dtype=np.int64)[
-            inverse.ravel()
-        ]
+        found = np.array([self._numbers.get(self._key(row), -1) for row in unique], dtype=np.int64)[inverse.ravel()]
         if (wrong := np.flatnonzero(found < 0)).size:
-            raise InputError(
-                f"{name} is {array[wrong[0]]} in row {wrong[0]}, which is not on the grid of actions."
-            )
+            raise InputError(f"{name} is {array[wrong[0]]} in row {wrong[0]}, which is not on the grid of actions.")
         return found

@@ -137,9 +137,7 @@ def _class_named(name: str) -> type[Saved]:
         if name not in Saved._classes:
             getattr(package, public, None)  # public names import their modules on first use
     if name not in Saved._classes:
-        raise InputError(
-            f"it holds a {name}, which is not defined here. If that is your own, import it first."
-        )
+        raise InputError(f"it holds a {name}, which is not defined here. If that is your own, import it first.")
     return Saved._classes[name]
 
 

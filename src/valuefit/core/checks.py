@@ -79,7 +79,5 @@ def fits_in_memory(what: str, count: int, remedy: str) -> int:
     """`count`, unless that many weights are past the limit."""
     if count > MOST_WEIGHTS:
         shown = f"{count:,}" if count < 10**18 else f"{Decimal(count):.2e}"
-        raise InputError(
-            f"{what} is too large for memory: {shown}, past the limit of {MOST_WEIGHTS:,}. {remedy}"
-        )
+        raise InputError(f"{what} is too large for memory: {shown}, past the limit of {MOST_WEIGHTS:,}. {remedy}")
     return count

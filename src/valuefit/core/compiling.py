@@ -95,9 +95,7 @@ def _build(kind: Any, method: str, arguments: tuple[Any, ...], flavour: str) -> 
     if flavour == "pointer":
         decorator = functools.partial(numba.cfunc, types.int64(*signature))
     else:
-        decorator = functools.partial(
-            numba.njit, [tuple(signature)], nogil=flavour == "nogil", no_cfunc_wrapper=True
-        )
+        decorator = functools.partial(numba.njit, [tuple(signature)], nogil=flavour == "nogil", no_cfunc_wrapper=True)
     return _compiled(decorator, function, cacheable)
 
 

@@ -39,8 +39,6 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Any old file is unchanged."
-        ) from error
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Any old file is unchanged.") from error
     finally:
         draft.unlink(missing_ok=True)

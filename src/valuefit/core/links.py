@@ -42,12 +42,8 @@ class Link(Part):
             if specialise and (inlined := callee.numba_type(True)).cacheable:
                 return part_type(_Inlined, (("target", self._declared["target"][0], inlined, None),))
             if not self.function:
-                self.function = compiling.function_pointer(
-                    callee.numba_type(), "run", self._argument.numba_type()
-                )
-        return part_type(
-            Link, tuple((name, slot, types.int64, None) for name, (slot, _) in self._declared.items())
-        )
+                self.function = compiling.function_pointer(callee.numba_type(), "run", self._argument.numba_type())
+        return part_type(Link, tuple((name, slot, types.int64, None) for name, (slot, _) in self._declared.items()))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self

@@ -158,9 +158,7 @@ class Part:
 
         `nogil` suits long calls, and lets threads run side by side.
         """
-        kinds = tuple(
-            each.numba_type() if isinstance(each, Part) else numba.typeof(each) for each in examples
-        )
+        kinds = tuple(each.numba_type() if isinstance(each, Part) else numba.typeof(each) for each in examples)
         function = compiling.entry_point(self.numba_type(specialise), method, kinds, nogil)
         bound = functools.partial(function, self.address)
         bound.owner = self  # type: ignore[attr-defined]  # the address must outlive the function

@@ -159,14 +159,10 @@ class StateSpace(Saved):
     def recode(self, rows: Any, source: "StateSpace") -> Any:
         """Rows coded for another space, as this one codes them."""
         if source.dimension != self.dimension:
-            raise InputError(
-                f"These states have {source.dimension} columns, but the model's have {self.dimension}."
-            )
+            raise InputError(f"These states have {source.dimension} columns, but the model's have {self.dimension}.")
         if self.names and source.names and self.names != source.names:
             if sorted(self.names) != sorted(source.names):
-                raise InputError(
-                    f"These states have columns {source.names}, but the model's are {self.names}."
-                )
+                raise InputError(f"These states have columns {source.names}, but the model's are {self.names}.")
             order = [source.names.index(name) for name in self.names]
             return self.encode(source.decode(rows)[:, order])[0]
         return rows if source.labels == self.labels else self.encode(source.decode(rows))[0]
@@ -205,16 +201,9 @@ class StateSpace(Saved):
             if self.names and hasattr(states, "columns"):
                 return self._ordered({column: states[column].to_numpy() for column in self.names}, name)
         except Exception as error:  # each kind of container has its own error for a missing key
-            raise InputError(
-                f"{name} does not have the parts {self.layout or self.names}: {error!r}."
-            ) from None
+            raise InputError(f"{name} does not have the parts {self.layout or self.names}: {error!r}.") from None
         nested = Mapping | tuple if self.layout is not None else Mapping
-        if (
-            (self.layout or self.names)
-            and isinstance(states, list)
-            and states
-            and isinstance(states[0], nested)
-        ):
+        if (self.layout or self.names) and isinstance(states, list) and states and isinstance(states[0], nested):
             return [self._ordered(state, name) for state in states]
         return states
 

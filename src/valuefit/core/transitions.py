@@ -69,15 +69,11 @@ class Transitions:
         self.reward = self._signals("cost", cost) if self.costs else self._signals("reward", reward)
         self.terminated = self._column("terminated", checks.flags("terminated", terminated))
         self.truncated = self._column("truncated", checks.flags("truncated", truncated))
-        self.episode = (
-            None if episode is None else self._column("episode", labels.as_array("episode", episode))
-        )
+        self.episode = None if episode is None else self._column("episode", labels.as_array("episode", episode))
         self.behavior_probability = self._weights("behavior_probability", behavior_probability)
         self.ratio = self._weights("ratio", ratio)
         self.states = StateSpace.of(state, next_state) if states is None else states
-        self.actions = self._action_space(
-            actions, action, next_action, next_allowed if allowed is None else allowed
-        )
+        self.actions = self._action_space(actions, action, next_action, next_allowed if allowed is None else allowed)
         here = self._states("state", state)
         self.coded = Coded(
             here,
@@ -100,11 +96,7 @@ class Transitions:
 
         def pick(column: Any) -> Any:
             return (
-                column
-                if column is None
-                else column[rows]
-                if is_sparse(column)
-                else np.ascontiguousarray(column[rows])
+                column if column is None else column[rows] if is_sparse(column) else np.ascontiguousarray(column[rows])
             )
 
         subset = copy.copy(self)
@@ -249,10 +241,5 @@ class Transitions:
         ):
             if mask is not None and taken is not None and not (sound := mask[rows, taken] | exempt).all():
                 raise InputError(f"The {name} in row {sound.argmin()} is one that its mask forbids.")
-        if (
-            self.next_allowed is not None
-            and not (sound := self.next_allowed.any(axis=1) | self.terminated).all()
-        ):
-            raise InputError(
-                f"next_allowed permits no action in row {sound.argmin()}, which is not terminated."
-            )
+        if self.next_allowed is not None and not (sound := self.next_allowed.any(axis=1) | self.terminated).all():
+            raise InputError(f"next_allowed permits no action in row {sound.argmin()}, which is not terminated.")

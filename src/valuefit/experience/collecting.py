@@ -43,9 +43,7 @@ class _Tape(Part):
     def sized(cls, rows: int, problem: Problem) -> "_Tape":
         columns, flags = problem.states.dimension, len(problem.actions) * problem.masked
         if rows * (16 * columns + 2 * flags + 26) > _MOST_BYTES:
-            raise InputError(
-                f"{rows:,} transitions would take over {_MOST_BYTES >> 30} GiB. Collect fewer at a time."
-            )
+            raise InputError(f"{rows:,} transitions would take over {_MOST_BYTES >> 30} GiB. Collect fewer at a time.")
         return cls(
             **{name: np.empty((rows, columns)) for name in ("state", "next_state")},
             **{name: np.empty((rows, flags), dtype=bool) for name in ("allowed", "next_allowed")},
@@ -129,9 +127,7 @@ class Rollout:
         """Play, and give what happened. With `cut`, the last row is truncated unless it terminated."""
         tapes, first_episode, end = [], len(self.history), self.world.steps + steps
         while self.world.steps < end and (left := episodes - (len(self.history) - first_episode)):
-            rows = min(
-                end - self.world.steps, UNLIMITED if episodes == UNLIMITED else 4096 << min(len(tapes), 10)
-            )
+            rows = min(end - self.world.steps, UNLIMITED if episodes == UNLIMITED else 4096 << min(len(tapes), 10))
             tapes.append(_Tape.sized(rows, self.problem))
             self._player.tape = tapes[-1]
             try:

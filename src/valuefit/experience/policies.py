@@ -123,9 +123,7 @@ class Policy:
         return fill
 
     def _same_coding(self, model: Model) -> bool:
-        named_alike = (
-            not (model.states_.names and self.states.names) or model.states_.names == self.states.names
-        )
+        named_alike = not (model.states_.names and self.states.names) or model.states_.names == self.states.names
         return model.actions_ == self.actions and model.states_.labels == self.states.labels and named_alike
 
     def _model_actions(self, model: Model, rows: Any, allowed: Flags | None) -> Any:
@@ -151,9 +149,7 @@ class Policy:
         if self._is_probabilities(table):
             return self._checked_chances(table)[None]
         if self.states.dimension != 1:
-            raise InputError(
-                "A table can be a policy only for states of one discrete column. Give a function."
-            )
+            raise InputError("A table can be a policy only for states of one discrete column. Give a function.")
         if table.ndim == 2 and table.shape[1] == count:
             return self._checked_chances(table)
         return np.eye(count)[self.actions.encode(source, "The policy's action")]
@@ -162,15 +158,12 @@ class Policy:
         """Whether a flat array is a probability for each action, where it might be actions."""
         shaped = answer.shape == (len(self.actions),) and answer.dtype.kind == "f"
         return shaped and not (
-            np.isin(answer, self.actions.values).all()
-            and self.states.high[0] - self.states.low[0] + 1 == len(answer)
+            np.isin(answer, self.actions.values).all() and self.states.high[0] - self.states.low[0] + 1 == len(answer)
         )
 
     def _checked_chances(self, chances: Any) -> Floats:
         chances = checks.finite("The policy's probability", chances)
-        if (
-            wrong := np.atleast_1d((chances < 0).any(axis=-1) | (abs(chances.sum(axis=-1) - 1) > 1e-6))
-        ).any():
+        if (wrong := np.atleast_1d((chances < 0).any(axis=-1) | (abs(chances.sum(axis=-1) - 1) > 1e-6))).any():
             row = np.atleast_2d(chances)[wrong.argmax()]
             raise InputError(
                 f"The policy's probabilities in row {wrong.argmax()} are {row}; they must be 0 or more and sum to 1."
@@ -187,10 +180,7 @@ class Policy:
         else:
             answer = getattr(self.source, "act", self.source)(state)
         count = len(self.actions)
-        if (
-            not isinstance(answer, int | str)
-            and np.shape(answer) == (count,) != self.actions.values.shape[1:]
-        ):
+        if not isinstance(answer, int | str) and np.shape(answer) == (count,) != self.actions.values.shape[1:]:
             return self._checked_chances(answer)
         chances = np.zeros(count)
         chances[self.actions.number(answer, "The policy's action")] = 1.0

@@ -88,6 +88,4 @@ def _family(text: str) -> Any:
         named = {each.arg: ast.literal_eval(each.value) for each in call.keywords}
         return families[key](*map(ast.literal_eval, call.args), **named)
     except (SyntaxError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"Cannot read the features {text!r}: {error}. Write them as in tiles(8, tiles=6)."
-        ) from None
+        raise InputError(f"Cannot read the features {text!r}: {error}. Write them as in tiles(8, tiles=6).") from None

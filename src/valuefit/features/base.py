@@ -270,8 +270,6 @@ class Join(Features):
         first = leading[0] if len(leading) == 1 else Join(leading).fitted(self.states_, None, self.actions_)
         return _JoinEncoder(
             first=_Member(encoder=first.link(), row=first.row(), size=first.size_),
-            second=_Member(
-                encoder=second.link(), row=second.row(), size=second.size_, start=self._share(first)
-            ),
+            second=_Member(encoder=second.link(), row=second.row(), size=second.size_, start=self._share(first)),
             cleared=self.size_ * self.actions_ if self.joint else 0,
         )

@@ -26,9 +26,7 @@ def as_features(features: Any) -> Features:
 
 
 def fits_a_table(states: StateSpace) -> bool:
-    return (
-        bool(states.discrete.all()) and math.prod((states.high - states.low + 1).tolist()) <= _LARGEST_TABLE
-    )
+    return bool(states.discrete.all()) and math.prod((states.high - states.low + 1).tolist()) <= _LARGEST_TABLE
 
 
 def already_features(states: StateSpace, sample: Any) -> bool:

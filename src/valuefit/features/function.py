@@ -80,9 +80,7 @@ class Function(Features):
         vector = np.atleast_1d(checks.floats(f"The output of {name}", output))
         if vector.ndim != 1 or not len(vector) or size not in (None, len(vector)):
             expected = "a vector" if size is None else f"{size} numbers each time"
-            raise InputError(
-                f"{name} must give {expected}, but gave shape {vector.shape} for the state {given}."
-            )
+            raise InputError(f"{name} must give {expected}, but gave shape {vector.shape} for the state {given}.")
         if not np.isfinite(vector).all():
             raise InputError(f"{name} gave NaN or infinity for the state {given}.")
         return vector
@@ -120,9 +118,7 @@ class Function(Features):
                     row.state[:] = state
                     self._interpret(row.address)
                     expected, row.value[:] = row.value.copy(), np.nan
-                    if not (
-                        link.call("run", row) and np.allclose(row.value, expected, rtol=1e-9, atol=1e-12)
-                    ):
+                    if not (link.call("run", row) and np.allclose(row.value, expected, rtol=1e-9, atol=1e-12)):
                         return None
         except Exception:  # Numba refuses code with many kinds of error
             return None
@@ -133,18 +129,14 @@ class Function(Features):
         name, given = self.f.name, supplied.get("features")
         if given is None:
             raise InputError(f"its features use the function {name}. Give that as vf.load(path, features=f).")
-        offered = (
-            given.members() if isinstance(given, Features) else given if isinstance(given, list) else [given]
-        )
+        offered = given.members() if isinstance(given, Features) else given if isinstance(given, list) else [given]
         for candidate in offered:
             self.f = getattr(candidate, "f", candidate)
             try:
                 outputs = self._probe()
             except InputError:
                 continue
-            if outputs.shape == self.outputs_.shape and np.allclose(
-                outputs, self.outputs_, rtol=1e-7, atol=1e-12
-            ):
+            if outputs.shape == self.outputs_.shape and np.allclose(outputs, self.outputs_, rtol=1e-7, atol=1e-12):
                 return
         raise InputError(f"the features given do not produce what {name} did when the model was saved.")
 

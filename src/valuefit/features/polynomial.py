@@ -44,9 +44,7 @@ class Polynomial(Ranged):
     def _fit(self, sample: Floats | None) -> None:
         degree, dimension = checks.whole("degree", self.degree, low=0), self.states_.dimension
         size = math.comb(degree + dimension, min(degree, dimension))
-        checks.fits_in_memory(
-            f"A polynomial of degree {degree} in {dimension} columns", size, "Lower the degree."
-        )
+        checks.fits_in_memory(f"A polynomial of degree {degree} in {dimension} columns", size, "Lower the degree.")
         self._fit_ranges(sample)
         self.size_ = self.width_ = size
 

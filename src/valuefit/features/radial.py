@@ -91,9 +91,7 @@ class Radial(Ranged):
         self.width_ = self.size_
 
     def _fit_grid(self, sample: Floats | None) -> Floats:
-        counts = [
-            checks.whole("count", each) for each in per_column("count", self.count, self.states_.dimension)
-        ]
+        counts = [checks.whole("count", each) for each in per_column("count", self.count, self.states_.dimension)]
         size = math.prod(counts) + bool(self.constant)
         checks.fits_in_memory("The number of Radial features", size, "Lower count, or give centers.")
         self._fit_ranges(sample)
@@ -108,11 +106,7 @@ class Radial(Ranged):
         count, dimension = self.centers_.shape
         self.size_ = count + bool(self.constant)
         distinct = np.array([len(np.unique(column)) for column in self.centers_.T])
-        along = (
-            distinct
-            if math.prod(distinct.tolist()) == count
-            else np.full(dimension, count ** (1 / dimension))
-        )
+        along = distinct if math.prod(distinct.tolist()) == count else np.full(dimension, count ** (1 / dimension))
         extent = np.ptp(self.centers_, axis=0)
         return np.where(extent > 0, extent / np.maximum(along - 1, 1), 1.0)
 

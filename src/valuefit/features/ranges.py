@@ -16,9 +16,7 @@ def per_column(name: str, values: Any, dimension: int) -> Floats:
     """One number, or one for each column of the state, as the latter."""
     array = checks.finite(name, values).ravel()
     if len(array) not in (1, dimension):
-        raise InputError(
-            f"{name} must be one number, or one for each of {dimension} columns, not {len(array)}."
-        )
+        raise InputError(f"{name} must be one number, or one for each of {dimension} columns, not {len(array)}.")
     return np.broadcast_to(array, dimension).copy()
 
 
@@ -32,9 +30,7 @@ class Ranged(Features):
 
     def needs_sample(self, states: StateSpace) -> bool:
         ends = (self.low, states.low), (self.high, states.high)
-        return not hasattr(self, "size_") and any(
-            given is None and np.isinf(bound).any() for given, bound in ends
-        )
+        return not hasattr(self, "size_") and any(given is None and np.isinf(bound).any() for given, bound in ends)
 
     def dimension(self) -> int | None:
         return max((np.size(end) for end in (self.low, self.high) if np.ndim(end)), default=None)
@@ -61,9 +57,7 @@ class Ranged(Features):
             wrong = (low > high) | (both_given & (low == high)) | np.isinf(high - low)
         if wrong.any():
             j = int(wrong.argmax())
-            raise InputError(
-                f"low must be below high, but for {space.column_name(j)} they are {low[j]} and {high[j]}."
-            )
+            raise InputError(f"low must be below high, but for {space.column_name(j)} they are {low[j]} and {high[j]}.")
         # A column that never varies gets a range around its one value.
         margin = np.where(high - low < 1e-300, np.maximum(np.abs(low), 1.0) / 2, 0.0)
         self.low_, self.high_ = low - margin, high + margin

@@ -80,16 +80,12 @@ class Tiles(Ranged):
     def _fit(self, sample: Floats | None) -> None:
         self._fit_ranges(sample)
         space, tilings = self.states_, checks.whole("tilings", self.tilings)
-        tiles = np.array(
-            [checks.whole("tiles", each) for each in per_column("tiles", self.tiles, space.dimension)]
-        )
+        tiles = np.array([checks.whole("tiles", each) for each in per_column("tiles", self.tiles, space.dimension)])
         if tiles.max() > 2**20:
             raise InputError(f"tiles can be at most {2**20:,} a side, not {tiles.max():,}.")
         values = space.high - space.low + 1
         labelled = np.array([known is not None for known in space.labels or [None] * space.dimension])
-        self.exact_ = space.discrete & (
-            labelled | ((values <= tiles) & (self.low is None and self.high is None))
-        )
+        self.exact_ = space.discrete & (labelled | ((values <= tiles) & (self.low is None and self.high is None)))
         self.tiles_ = np.where(self.exact_, values, tiles).astype(np.int64)
         self.low_ = np.where(self.exact_, space.low - 0.5, self.low_)
         self.high_ = np.where(self.exact_, space.high + 0.5, self.high_)

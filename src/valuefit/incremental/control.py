@@ -127,9 +127,7 @@ class Controller(Learner):
                 if not row.allowed.any():
                     raise InputError(f"No action is allowed in the state in row {i}.")
                 self.features_.refuse(each)
-        plain = self.features_.columns == self.states_.dimension and not (
-            self.states_.labels or self.features_.masks
-        )
+        plain = self.features_.columns == self.states_.dimension and not (self.states_.labels or self.features_.masks)
         buffer = row.state.reshape(self.states_.shape) if plain else None
         self._exploring = self.states_.shape, buffer, masks, choose, actions.label
         return actions.label(int(numbers[0])) if single else actions.values[numbers]

@@ -108,11 +108,7 @@ class Replayer(Part):
                 if not self._load(feed, i, joins):
                     return False
                 feed.position, behavior = i + 1, feed.behavior[i] if len(feed.behavior) else 0.0
-                if (
-                    (agent.target == SAMPLED or agent.target == FOLLOWED)
-                    and step.next_action < 0
-                    and not step.ends
-                ):
+                if (agent.target == SAMPLED or agent.target == FOLLOWED) and step.next_action < 0 and not step.ends:
                     self.holding = True
                     continue
             if not agent.learn(behavior, next_ratio):

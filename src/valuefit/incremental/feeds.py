@@ -26,11 +26,7 @@ def make_feed(learner: Any, data: Transitions | None, columns: dict[str, Any], p
     shared = {"reward": data.reward, "terminated": data.terminated, "truncated": data.truncated}
     if learner.actions_ is not None:
         shared |= {"action": data.coded.action, "allowed": data.allowed, "next_allowed": data.next_allowed}
-    present = {
-        name: np.ascontiguousarray(each[part])
-        for name, each in (shared | columns).items()
-        if each is not None
-    }
+    present = {name: np.ascontiguousarray(each[part]) for name, each in (shared | columns).items() if each is not None}
     agent, rows = learner._agent, learner.features_.rows
     following = rows(data.coded.next_state[part], agent.even.columns)
     state = rows(data.coded.state[part], following.shape[1])
@@ -60,8 +56,7 @@ class SingleFeed:
         feed.ratio, feed.next_allowed = np.ones(1), np.ones((1, count), dtype=bool)
         self._states = feed.state.reshape(space.shape), feed.next_state.reshape(space.shape)
         self._cells = tuple(
-            getattr(feed, name).data
-            for name in ("action", "next_action", "reward", "ratio", "terminated", "truncated")
+            getattr(feed, name).data for name in ("action", "next_action", "reward", "ratio", "terminated", "truncated")
         )
         self._position, self._run = feed.cell("position"), learner._feeder(feed)
         self._numbers = None if learner.actions_ is None else learner.actions_._numbers

@@ -118,9 +118,7 @@ class Learner(WeightedModel):
         if not len(data) or data.reward.ndim > 1:
             raise InputError(f"{type(self).__name__} needs at least one transition, with one reward each.")
         if self._target() != codes.STATES and data.coded.action is None:
-            raise InputError(
-                f"{type(self).__name__} learns the values of actions, but the data has no action."
-            )
+            raise InputError(f"{type(self).__name__} learns the values of actions, but the data has no action.")
         fresh = not hasattr(self, "_agent")
         try:
             if fresh:
@@ -158,11 +156,7 @@ class Learner(WeightedModel):
             self.partial_fit(data)
         finally:
             vars(self).pop("_stepwise", None)
-        if not (
-            self.trace_ == "forward"
-            or self.states_.labels
-            or self.features_.columns != self.states_.dimension
-        ):
+        if not (self.trace_ == "forward" or self.states_.labels or self.features_.columns != self.states_.dimension):
             self._single = SingleFeed(self)
         return self
 
@@ -198,9 +192,7 @@ class Learner(WeightedModel):
         if mask is not None:
             return ActionSpace(len(mask))
         if self._target() != codes.STATES:
-            raise InputError(
-                f"One step cannot tell {type(self).__name__} what actions there are. Give actions=."
-            )
+            raise InputError(f"One step cannot tell {type(self).__name__} what actions there are. Give actions=.")
         return None
 
     def _accepted(self, data: Transitions) -> Transitions:
@@ -229,17 +221,13 @@ class Learner(WeightedModel):
             )
             columns["starts"] = starts
         self.episode_ = None if data.episode is None else data.episode[-1:].tolist()[0]
-        width = max(
-            numbers_a_row(rows, self.features_.sparse) for rows in (data.coded.state, data.coded.next_state)
-        )
+        width = max(numbers_a_row(rows, self.features_.sparse) for rows in (data.coded.state, data.coded.next_state))
         for part in chunks(len(data), width):
             self._run(make_feed(self, data, columns, part), data)
 
     def _open_ended(self) -> int | None:
         """Default rates that fell to zero with the end of a `learn` would learn nothing from more data."""
-        given = any(
-            isinstance(getattr(each, "rate", each), Schedule) for each in (self.step_size, self.exploration)
-        )
+        given = any(isinstance(getattr(each, "rate", each), Schedule) for each in (self.step_size, self.exploration))
         return self.planned_ if given else None
 
     def _run(self, feed: Feed, data: Transitions) -> None:
@@ -326,9 +314,7 @@ class Learner(WeightedModel):
         if trace not in TRACES:
             raise unknown("trace", trace, TRACES)
         if trace not in self.traces:
-            raise InputError(
-                f"{type(self).__name__} cannot use {trace} traces. It can use: {', '.join(self.traces)}."
-            )
+            raise InputError(f"{type(self).__name__} cannot use {trace} traces. It can use: {', '.join(self.traces)}.")
         if trace in ("replacing", "true-online") and not features.linear:
             raise InputError(f"{trace} traces are for linear features only. Use accumulating or forward.")
         if trace == "replacing" and not all(each.binary or each.may_be_binary for each in features.members()):

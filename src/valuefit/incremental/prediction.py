@@ -53,13 +53,7 @@ class Predictor(Learner):
     def _target(self) -> int:
         if self.of not in ("states", "actions"):
             raise unknown("value for of", self.of, ("states", "actions"))
-        return (
-            codes.STATES
-            if self.of == "states"
-            else codes.FOLLOWED
-            if self.target_policy is None
-            else codes.GIVEN
-        )
+        return codes.STATES if self.of == "states" else codes.FOLLOWED if self.target_policy is None else codes.GIVEN
 
     def _default_step_size(self) -> Adaptive:
         """The rate falls once each weight has had some visits, slowly enough to reach the fixed point."""
@@ -90,13 +84,9 @@ class Predictor(Learner):
         policy, ratio = Policy(self.target_policy, data.states, data.actions), data.ratio
         if ratio is None:
             if data.behavior_probability is None and self.of == "states":
-                raise InputError(
-                    "To learn a target_policy's V, the data needs behavior_probability or ratio."
-                )
+                raise InputError("To learn a target_policy's V, the data needs behavior_probability or ratio.")
             # For Q with unknown behaviour, π alone decays the trace: Tree Backup, which is right for any.
-            ratio = policy.probabilities(data.coded.state, data.allowed)[
-                np.arange(len(data)), data.coded.action
-            ]
+            ratio = policy.probabilities(data.coded.state, data.allowed)[np.arange(len(data)), data.coded.action]
             ratio = ratio if data.behavior_probability is None else ratio / data.behavior_probability
         if self.of == "states":
             return {"ratio": ratio}
@@ -129,9 +119,7 @@ class Predictor(Learner):
             wanted = UNLIMITED if episodes == UNLIMITED else episodes - first
             data = rollout.record(min(left, _STEPS_A_PIECE), wanted, cut=left <= _STEPS_A_PIECE)
             if not hasattr(self, "_agent"):
-                self._begin_safely(
-                    problem.states, problem.actions, problem.costs, data.coded.state, problem.discount
-                )
+                self._begin_safely(problem.states, problem.actions, problem.costs, data.coded.state, problem.discount)
             self.planned_ = None if steps == UNLIMITED else done + steps
             self.partial_fit(data)
             self.history_.extend(rollout.history, first, done)

@@ -19,9 +19,7 @@ class Schedule(Saved):
     `end + (start − end) / (1 + t / steps) ** power`, worked out every 16 steps.
     """
 
-    def __init__(
-        self, start: float, end: float = 0.0, steps: float | None = None, power: float | None = None
-    ) -> None:
+    def __init__(self, start: float, end: float = 0.0, steps: float | None = None, power: float | None = None) -> None:
         self.start = start
         self.end = end
         self.steps = steps
@@ -56,9 +54,7 @@ class Curve(Part):
         elif step & _REFRESH == 0:
             self.current = self.end + (self.start - self.end) * (1.0 + step * self.pace) ** -self.power
 
-    def follow(
-        self, name: str, given: Any, step: int, planned: int | None, highest: float = math.inf
-    ) -> None:
+    def follow(self, name: str, given: Any, step: int, planned: int | None, highest: float = math.inf) -> None:
         """In Python: take on a number or a schedule at `step`, where `learn` plans to reach `planned`."""
         schedule = given if isinstance(given, Schedule) else Schedule(given, given, 1)
         start, end = (checks.number(name, each, 0, highest) for each in (schedule.start, schedule.end))

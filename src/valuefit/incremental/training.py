@@ -20,9 +20,7 @@ _WORTH_SPECIALISING = 50_000
 """From this many steps, the simulator and the features are inlined, and sizes become constants."""
 
 
-def train(
-    learner: Any, source: Any, steps: Any, episodes: Any, callback: Callable[[Any], Any] | None
-) -> None:
+def train(learner: Any, source: Any, steps: Any, episodes: Any, callback: Callable[[Any], Any] | None) -> None:
     problem = as_problem(source)
     steps, episodes = counts(steps, episodes)
     surveyed = 0 if hasattr(learner, "_agent") else _begin(learner, problem, steps)
@@ -51,9 +49,7 @@ def train(
 def _begin(learner: Any, problem: Problem, steps: int) -> int:
     """Settle the learner's features, after a walk at random if they need ranges. Give that walk's length."""
     features = problem.features() if learner.features is None else choice.as_features(learner.features)
-    needed = (
-        not choice.fits_a_table(problem.states) if features is None else features.needs_sample(problem.states)
-    )
+    needed = not choice.fits_a_table(problem.states) if features is None else features.needs_sample(problem.states)
     sample, surveyed = None, 0
     if needed or (features is not None and any(each.probed for each in features.members())):
         surveyed = defaults.survey_steps(None if steps == UNLIMITED else steps) if needed else 8
@@ -100,9 +96,7 @@ def _trainer(learner: Any, problem: Problem) -> Trainer:
     return trainer
 
 
-def _run(
-    learner: Any, problem: Problem, trainer: Trainer, end: int, callback: Callable[[Any], Any] | None
-) -> None:
+def _run(learner: Any, problem: Problem, trainer: Trainer, end: int, callback: Callable[[Any], Any] | None) -> None:
     agent, world, scene = trainer.agent, trainer.world, trainer.world.scene
     specialise = learner.features_.sparse and problem.compiled and end - agent.steps >= _WORTH_SPECIALISING
     run = trainer.bind("train", 0, specialise=specialise, nogil=problem.compiled)

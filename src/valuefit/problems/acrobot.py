@@ -14,9 +14,7 @@ _GRAVITY, _SECONDS, _TOP_SPIN_1, _TOP_SPIN_2 = 9.8, 0.2, 4 * math.pi, 9 * math.p
 
 
 @kernel(inline=False)
-def _accelerations(
-    angle1: float, angle2: float, spin1: float, spin2: float, torque: float
-) -> tuple[float, float]:
+def _accelerations(angle1: float, angle2: float, spin1: float, spin2: float, torque: float) -> tuple[float, float]:
     sin1, cos1, sin2, cos2 = math.sin(angle1), math.cos(angle1), math.sin(angle2), math.cos(angle2)
     inertia, coupling = 3.5 + cos2, 1.25 + 0.5 * cos2
     pull2 = 0.5 * _GRAVITY * (sin1 * cos2 + cos1 * sin2)

@@ -33,9 +33,7 @@ class _CartPole(Dynamics):
 class CartPole(Problem):
     """Keep a pole upright, at +1 a step. The state is position, speed, angle and spin; push left or right."""
 
-    states = StateSpace(
-        [-2 * _TRACK, -math.inf, -2 * _TILT, -math.inf], [2 * _TRACK, math.inf, 2 * _TILT, math.inf]
-    )
+    states = StateSpace([-2 * _TRACK, -math.inf, -2 * _TILT, -math.inf], [2 * _TRACK, math.inf, 2 * _TILT, math.inf])
     actions = ActionSpace(2)
 
     def __init__(self, horizon: int | None = 500) -> None:

@@ -43,9 +43,7 @@ class Environment(Problem):
     def _simulator(self, scene: Scene) -> Callable[[int], bool]:
         # Every lookup is done here, once: the function below is the whole cost of a step.
         env, label, states, count = self.env, self.actions.label, self.states, len(self.actions)
-        action, reward, terminated, truncated = map(
-            scene.cell, ("action", "reward", "terminated", "truncated")
-        )
+        action, reward, terminated, truncated = map(scene.cell, ("action", "reward", "terminated", "truncated"))
         row, allowed, shape = scene.observation, scene.allowed, states.shape
         shaped, array = row.reshape(shape), np.ndarray
         seed: int | None = scene.random.counter % 2**32
@@ -71,9 +69,7 @@ class Environment(Problem):
             elif np.size(observation) == len(row):
                 row[:] = np.ravel(observation)
             else:
-                raise InputError(
-                    f"The environment gave an observation of shape {np.shape(observation)}, not {shape}."
-                )
+                raise InputError(f"The environment gave an observation of shape {np.shape(observation)}, not {shape}.")
             if info and "action_mask" in info:
                 allowed[:], restricted = spaces.action_mask(info["action_mask"], count), True
             elif restricted:

@@ -79,12 +79,7 @@ def _from_id(name: str, arguments: dict[str, Any], twin: bool) -> Problem:
     if ":" in name and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # Gymnasium imports the module in `module:Name-v0`
     spec = gymnasium.registry.get(name)
-    if (
-        twin
-        and spec
-        and spec.entry_point in _TWINS
-        and not (spec.kwargs or spec.additional_wrappers or arguments)
-    ):
+    if twin and spec and spec.entry_point in _TWINS and not (spec.kwargs or spec.additional_wrappers or arguments):
         return getattr(problems, _TWINS[spec.entry_point])(horizon=spec.max_episode_steps)  # type: ignore[index]
     if spec is None and name == name.lower() and not re.search(r"[:/]|-v\d", name):
         raise unknown("environment", name, [*built_in(), *gymnasium.registry])

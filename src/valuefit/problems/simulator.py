@@ -56,9 +56,7 @@ class Simulator(Problem):
         self.horizon, self.costs, self.discount = horizon, costs, discount
         self.masked = allowed is not None
         least = 1 if observe else self.states.dimension
-        self.size = (
-            self.states.dimension if state_size is None else checks.whole("state_size", state_size, least)
-        )
+        self.size = self.states.dimension if state_size is None else checks.whole("state_size", state_size, least)
 
     def __repr__(self) -> str:
         return f"Simulator({getattr(self.functions['step'], '__name__', 'step')})"
@@ -75,10 +73,7 @@ class Simulator(Problem):
         """The class of the dynamics, once each function has compiled and run."""
         defaults: dict[str, Any] = {"allowed": _allow_all, "observe": _observe_state}
         try:
-            made = {
-                name: compiling.users_function(each or defaults[name])
-                for name, each in self.functions.items()
-            }
+            made = {name: compiling.users_function(each or defaults[name]) for name, each in self.functions.items()}
             kind = _dynamics_class(**made)
             scene = self.scene(0)
             compiling.function_pointer(kind().numba_type(), "run", scene.numba_type())

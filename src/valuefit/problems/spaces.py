@@ -41,9 +41,7 @@ def _columns(space: Any) -> tuple[list[tuple[Any, Any, bool]], Any]:
 
 def state_space(space: Any) -> StateSpace:
     leaves, layout = _columns(space)
-    low, high = (
-        np.concatenate([np.ravel(leaf[end]).astype(np.float64) for leaf in leaves]) for end in (0, 1)
-    )
+    low, high = (np.concatenate([np.ravel(leaf[end]).astype(np.float64) for leaf in leaves]) for end in (0, 1))
     # An integer Box may use its type's whole range to mean no bound.
     unbounded = high - low >= 2**31 - 1
     whole = np.concatenate([np.full(np.size(leaf[0]), leaf[2]) for leaf in leaves])
@@ -70,9 +68,7 @@ def action_space(space: Any, grid: int | None = None) -> ActionSpace:
             "or a bounded Box of up to 3 dimensions."
         )
     if (count := math.prod(map(len, axes))) > MOST_ACTIONS:
-        raise InputError(
-            f"The action space {space} has {count:,} actions, past the limit of {MOST_ACTIONS:,}."
-        )
+        raise InputError(f"The action space {space} has {count:,} actions, past the limit of {MOST_ACTIONS:,}.")
     return ActionSpace(np.array(list(itertools.product(*axes)), dtype=space.dtype).reshape(-1, *space.shape))
 
 
@@ -81,7 +77,5 @@ def action_mask(mask: Any, count: int) -> Any:
     if isinstance(mask, tuple) and np.ndim(mask[0]):
         mask = np.array([all(flags) for flags in itertools.product(*mask)])
     if np.shape(mask) != (count,):
-        raise InputError(
-            f"The action_mask in info has shape {np.shape(mask)}, but there are {count} actions."
-        )
+        raise InputError(f"The action_mask in info has shape {np.shape(mask)}, but there are {count} actions.")
     return mask

@@ -22,9 +22,7 @@ class Reproduction:
 
 
 def names() -> list[str]:
-    return [
-        module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"
-    ]
+    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
 
 
 def reproduce(name: str, seed: int = 0, quick: bool = False) -> Reproduction:
