@@ -14,6 +14,7 @@ from valuefit.features.ranges import BoxEncoder, Ranged, per_column
 from valuefit.features.row import Row
 
 _MOST_ACTIVE = 2**16
+_MOST_A_SIDE = 2**20
 
 
 class TileEncoder(BoxEncoder):
@@ -52,10 +53,10 @@ class TileEncoder(BoxEncoder):
 class Tiles(Ranged):
     """`tilings` overlapping grids of `tiles` cells a side, offset by (1, 3, 5, ...) / `tilings` of a cell.
 
-    `tiles` is one number or one for each column. `groups` lists the sets of columns that get grids of their
-    own; the default is all columns together. `size` hashes the tiles into that many features.
-    A state past the range counts as on its edge. Each value of a discrete column is a cell of its own, unless
-    you give the range or the column has more values than `tiles`, and they are not labels.
+    `groups` lists the sets of columns that get grids of their own; the default is all columns together.
+    `tiles` is one number, one for each column, or a row of those for each group. `size` hashes the tiles into
+    that many features. A state past the range counts as on its edge. Each value of a discrete column is a cell
+    of its own, if they are labels or no more than `tiles`.
     """
 
     sparse = True
@@ -64,7 +65,7 @@ class Tiles(Ranged):
     def __init__(
         self,
         tilings: int = 8,
-        tiles: int | Sequence[int] = 8,
+        tiles: Any = 8,
         low: Any = None,
         high: Any = None,
         size: int | None = None,
@@ -80,22 +81,32 @@ class Tiles(Ranged):
     def _fit(self, sample: Floats | None) -> None:
         self._fit_ranges(sample)
         space, tilings = self.states_, checks.whole("tilings", self.tilings)
-        tiles = np.array([checks.whole("tiles", each) for each in per_column("tiles", self.tiles, space.dimension)])
-        if tiles.max() > 2**20:
-            raise InputError(f"tiles can be at most {2**20:,} a side, not {tiles.max():,}.")
+        self.groups_ = self._checked_groups()
+        tiles = self._checked_tiles()
         values = space.high - space.low + 1
         labelled = np.array([known is not None for known in space.labels or [None] * space.dimension])
-        self.exact_ = space.discrete & (labelled | ((values <= tiles) & (self.low is None and self.high is None)))
+        whole_range = (self.low_ == space.low) & (self.high_ == space.high)
+        self.exact_ = space.discrete & (labelled | (whole_range & (values <= tiles.min(axis=0))))
         self.tiles_ = np.where(self.exact_, values, tiles).astype(np.int64)
         self.low_ = np.where(self.exact_, space.low - 0.5, self.low_)
         self.high_ = np.where(self.exact_, space.high + 0.5, self.high_)
-        self.groups_ = self._checked_groups()
         self.width_ = tilings * len(self.groups_)
         if self.width_ > _MOST_ACTIVE:
             raise InputError(f"Tiles can have {_MOST_ACTIVE:,} tilings over all groups, not {self.width_:,}.")
-        unhashed = tilings * sum(math.prod(self._sides(group)) for group in self.groups_)
+        unhashed = tilings * sum(math.prod(self._sides(number)) for number in range(len(self.groups_)))
         self.size_ = unhashed if self.size is None else checks.whole("size", self.size)
         checks.fits_in_memory("The number of tiles", self.size_, "Hash them with size=, or use groups=.")
+
+    def _checked_tiles(self) -> Floats:
+        """A row for each group, with a count for each column."""
+        given, groups = checks.finite("tiles", self.tiles), len(self.groups_)
+        if given.ndim == 2 and len(given) != groups:
+            raise InputError(f"tiles has {len(given)} rows, but there are {groups} groups.")
+        rows = given if given.ndim == 2 else [given] * groups
+        tiles = np.array([per_column("tiles", row, self.states_.dimension) for row in rows])
+        if ((tiles < 1) | (tiles > _MOST_A_SIDE) | (tiles != np.floor(tiles))).any():
+            raise InputError(f"tiles must be whole numbers from 1 to {_MOST_A_SIDE:,}, not {self.tiles}.")
+        return tiles
 
     def _checked_groups(self) -> list[list[int]]:
         dimension = self.states_.dimension
@@ -108,21 +119,21 @@ class Tiles(Ranged):
             raise InputError(f"groups must be lists of columns from 0 to {dimension - 1}, not {self.groups}.")
         return [[int(column) for column in group] for group in groups]
 
-    def _sides(self, group: list[int]) -> list[int]:
+    def _sides(self, number: int) -> list[int]:
         """An offset grid needs one more cell to cover the range."""
-        return [int(self.tiles_[j]) + int(self.tilings > 1 and not self.exact_[j]) for j in group]
+        return [int(self.tiles_[number, j] + (self.tilings > 1 and not self.exact_[j])) for j in self.groups_[number]]
 
     def encoder(self) -> TileEncoder:
         tilings = int(self.tilings)
         lanes, terms, starts, start = np.arange(tilings), [], [], 0
         for number, group in enumerate(self.groups_):
-            sides = self._sides(group)
+            sides = self._sides(number)
             for place, j in enumerate(group):
                 offset = (2 * place + 1) * lanes % tilings / tilings * (not self.exact_[j])
-                terms.append((j, number * tilings, offset, math.prod(sides[place + 1 :]) % 2**32))
+                terms.append((j, number * tilings, self.tiles_[number, j], offset, math.prod(sides[place + 1 :]) % 2**32))
             starts.append(start % 2**32 + lanes * (math.prod(sides) % 2**32))
             start += tilings * math.prod(sides)
-        column, first_active, offsets, strides = zip(*terms, strict=True)
+        column, first_active, tiles, offsets, strides = zip(*terms, strict=True)
         stride, start_of = np.repeat(strides, tilings), np.concatenate(starts)
         if self.size is not None:
             stride, start_of = np.split(_scrambled(len(stride) + len(start_of)), [len(stride)])
@@ -133,7 +144,7 @@ class Tiles(Ranged):
             hashed=self.size or 0,
             column=np.array(column, dtype=np.uint32),
             first_active=np.array(first_active, dtype=np.uint32),
-            tiles=self.tiles_[list(column)].astype(np.float64),
+            tiles=np.array(tiles, dtype=np.float64),
             offset=np.concatenate(offsets),
             stride=stride.astype(np.uint32),
             start=start_of.astype(np.uint32),
