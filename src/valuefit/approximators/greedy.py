@@ -1,12 +1,14 @@
 """Reading a value function in compiled code: the values of states, and the best action in them."""
 
 import math
+from typing import Any
 
 from valuefit.approximators.store import Store
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.compiling import kernel
 from valuefit.core.links import Link
 from valuefit.core.parts import Part
+from valuefit.features.base import Features
 from valuefit.features.row import Row
 from valuefit.problems.world import Scene
 
@@ -90,3 +92,22 @@ class Greedy(Part):
             row.allowed[action] = scene.allowed[action]
         scene.action, scene.probability = self._choose(), 1.0
         return scene.action >= 0
+
+
+class Fused(Part):
+    """The greedy policy of joint features whose encoder finds the `best` action under given weights itself."""
+
+    encoder: Any
+    weights: Floats
+
+    def run(self, scene: Scene) -> bool:
+        scene.action, scene.probability = self.encoder.best(scene.observation, scene.allowed, self.weights), 1.0
+        return scene.action >= 0
+
+
+def fused(features: Features, store: Store, usable: Flags | None = None) -> Fused | None:
+    """A faster `Greedy` that shares the store's weights, if these features offer one."""
+    if not (features.linear and features.joint and (usable is None or usable.all())):
+        return None
+    encoder = features.encoder()
+    return Fused(encoder=encoder, weights=store.weights) if hasattr(encoder, "best") else None  # type: ignore[attr-defined]

@@ -1,0 +1,5 @@
+"""Placement Tetris: its rules, features and pictures."""
+
+from valuefit.problems.tetris.game import Tetris
+
+__all__ = ["Tetris"]
