@@ -21,6 +21,13 @@ def add_scaled(
         target[target_start + i] += amount * source[source_start + i]
 
 
+@kernel(inline=False)
+def rescale(vector: Floats, factor: float) -> None:
+    for i in range(len(vector)):
+        entry = vector[i] * factor
+        vector[i] = entry if abs(entry) > _NEGLIGIBLE else 0.0
+
+
 class DenseStore(Store):
     """z = `scale` · `trace`, so that decaying it takes no pass over the vector."""
 
@@ -55,10 +62,8 @@ class DenseStore(Store):
     def decay_trace(self, factor: float) -> None:
         self.scale *= factor
         if not _RESCALE < self.scale < 1 / _RESCALE:
-            scale, self.scale = self.scale, 1.0
-            for i in range(len(self.trace)):
-                entry = self.trace[i] * scale
-                self.trace[i] = entry if abs(entry) > _NEGLIGIBLE else 0.0
+            rescale(self.trace, self.scale)
+            self.scale = 1.0
 
     def add_trace(self, row: Row, action: int, amount: float) -> None:
         self._add(self.trace, row, action, amount / self.scale)

@@ -46,6 +46,31 @@ class Store(Part):
         """w += amount · z"""
         raise NotImplementedError
 
+    # Gradient TD keeps helper weights h beside w. Only a store made for it gives the next five methods.
+
+    def helper_value(self, row: Row, action: int) -> float:
+        """h · x"""
+        raise NotImplementedError
+
+    def trace_helper(self) -> float:
+        """z · h"""
+        raise NotImplementedError
+
+    def add_helper(self, row: Row, action: int, amount: float) -> None:
+        """h += amount · x"""
+        raise NotImplementedError
+
+    def helper_follow_trace(self, amount: float) -> None:
+        """h += amount · z"""
+        raise NotImplementedError
+
+    def shrink_helper(self, factor: float) -> None:
+        """h *= factor"""
+        raise NotImplementedError
+
+    def add_curvature(self, row: Row, action: int, amount: float) -> None:
+        """w += amount · ∇²v h, which is nothing if v is linear. A rule calls it before it changes h."""
+
     def commit(self) -> None:
         """End a step. A store whose gradients depend on w applies what was added only now."""
 

@@ -69,6 +69,7 @@ class Agent(Part):
         going, self.going, self.step.carry = self.going, False, 0.0
         if going:
             self.guard.refresh(self.row(), self.steps)
+            self.rule.close(self.store, self.row())
         return not going or self.rule.finish(self.store, self.guard.limit) or self.fail(DIVERGED)
 
     def learn(self, behavior: float, next_ratio: float) -> bool:
@@ -93,7 +94,7 @@ class Agent(Part):
         step.decay = step.carry * step.trace_decay * step.ratio
         step.weight = step.ratio if self.target == STATES else 1.0
         decay = self.rule.prepare(step)
-        step.step_size = self.step_size.next(decay, step.weight * row.norm)
+        step.step_size = self.step_size.next(decay, self.rule.norm(row, next_row, step))
 
         size = abs(step.value) + abs(step.next_value) + abs(step.step_size * step.error) * row.norm
         if not guard.admits(size, row, next_row, self.steps):
@@ -130,7 +131,10 @@ class Agent(Part):
         elif step.next_action == CHOOSE:
             step.next_action = self.explorer.choose(values, row)
         if step.next_action >= 0:
-            return values[step.next_action] * next_ratio if target == FOLLOWED else values[step.next_action]
+            if target != FOLLOWED:
+                return values[step.next_action]
+            step.next_surplus = next_ratio - 1.0
+            return values[step.next_action] * next_ratio
         if target != GIVEN:
             self.explorer.spread(values, row, self.explorer.epsilon.current, step.next_chances)
         expected = 0.0

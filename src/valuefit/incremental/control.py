@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from valuefit.core.errors import InputError
+from valuefit.core.errors import InputError, unknown
 from valuefit.core.transitions import Transitions
 from valuefit.incremental import agent as codes
 from valuefit.incremental import defaults, training
-from valuefit.incremental.learner import Learner
+from valuefit.incremental.gradients import Residual
+from valuefit.incremental.learner import TRACES, Learner
+from valuefit.incremental.rules import Rule
 from valuefit.incremental.schedules import Adaptive
+from valuefit.incremental.signatures import extends
 
 
 class Controller(Learner):
@@ -148,10 +151,32 @@ class ExpectedSarsa(Controller):
 
 
 class QLearning(Controller):
-    """Q-learning, and with `trace_decay` Watkins's Q(λ), whose trace is cut after a non-greedy action."""
+    """Q-learning, and with `trace_decay` Watkins's Q(λ), whose trace is cut after a non-greedy action.
+
+    `gradient="full"` descends δ² through the next value too. That cannot diverge, but it has no traces, is slower,
+    and settles on other values if transitions are random.
+    """
+
+    @extends(Controller)
+    def __init__(self, features: Any = None, *, gradient: str | bool = "semi", **settings: Any) -> None:
+        super().__init__(features, **settings)
+        self.gradient = gradient
+
+    traces = property(lambda self: ("accumulating",) if self._full() else TRACES)  # type: ignore[assignment]
+
+    def _full(self) -> bool:
+        if self.gradient not in ("semi", "full", False, True):
+            raise unknown("gradient", self.gradient, ("semi", "full"))
+        return self.gradient in ("full", True)
 
     def _target(self) -> int:
         return codes.GREEDY
+
+    def _rule(self) -> Rule:
+        return Residual() if self._full() else super()._rule()
+
+    def _only_decay(self) -> tuple[float, str] | None:
+        return (0.0, "GradientQ") if self._full() else None
 
 
 class MonteCarloControl(Sarsa):
@@ -159,7 +184,5 @@ class MonteCarloControl(Sarsa):
 
     traces = ("forward",)
 
-    def _default_trace(self) -> tuple[str, float]:
-        if self.trace_decay not in (None, 1):
-            raise InputError("Monte Carlo is λ = 1. For another trace_decay, use Sarsa with trace='forward'.")
-        return "forward", 1.0
+    def _only_decay(self) -> tuple[float, str]:
+        return 1.0, "Sarsa with trace='forward'"

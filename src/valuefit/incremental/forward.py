@@ -12,9 +12,11 @@ from valuefit.features.base import Features
 from valuefit.features.row import Row
 from valuefit.incremental.rules import Rule, Step
 
-ACTION, VALUE, ERROR, DECAY, WEIGHT, STEP_SIZE, REWARD, DISCOUNT, NEXT_VALUE, RATIO, TARGET = range(11)
+ACTION, VALUE, ERROR, DECAY, WEIGHT, STEP_SIZE, REWARD, DISCOUNT, NEXT_VALUE, RATIO, NORM, TARGET = range(12)
 """The columns of an episode's notes."""
 _FIRST_ROOM = 256
+_LARGEST_PRODUCT = 1e200
+"""Keeps a product of ratios finite, so that a ratio of 0 before it still gives 0."""
 
 
 class Forward(Rule):
@@ -57,7 +59,7 @@ class Forward(Rule):
         notes[t, ACTION], notes[t, VALUE], notes[t, ERROR] = step.action, step.value, step.error
         notes[t, DECAY], notes[t, WEIGHT], notes[t, STEP_SIZE] = step.decay, step.weight, step.step_size
         notes[t, REWARD], notes[t, DISCOUNT] = step.reward, step.discount
-        notes[t, NEXT_VALUE], notes[t, RATIO] = step.next_value, step.ratio
+        notes[t, NEXT_VALUE], notes[t, RATIO], notes[t, NORM] = step.next_value, step.ratio, row.norm
         self.length = t + 1
         return True
 
@@ -111,3 +113,35 @@ class Forward(Rule):
     def sound(self, actions: int) -> bool:
         taken = self.notes[: self.length, ACTION]
         return 0 <= self.length <= len(self.notes) and bool(((taken >= 0) & (taken < actions)).all())
+
+
+class WholeReturn(Forward):
+    """Monte Carlo with one product of ratios W for the whole return (Sutton & Barto, section 5.5).
+
+    Ordinary: w += α (W G − v) x. Weighted: w += α W (G − v) x, and an adaptive α is divided by the mean W so far.
+    """
+
+    weighted: bool
+    of_states: bool
+    """For Q the first action is given, so its ratio is left out."""
+    adaptive: bool
+    total_product: float
+    count: float
+
+    def norm(self, row: Row, next_row: Row, step: Step) -> float:
+        return row.norm
+
+    def set_targets(self) -> None:
+        notes, later = self.notes, 1.0
+        ahead = notes[self.length - 1, NEXT_VALUE] if self.length else 0.0
+        for t in range(self.length - 1, -1, -1):
+            ahead = notes[t, REWARD] + notes[t, DISCOUNT] * ahead
+            onwards = min(later * notes[t, RATIO], _LARGEST_PRODUCT)
+            product, later = onwards if self.of_states else later, onwards
+            notes[t, TARGET], notes[t, WEIGHT] = (ahead, product) if self.weighted else (product * ahead, 1.0)
+            self.total_product += product
+        self.count += self.length
+        if self.weighted and self.adaptive and self.total_product > 0.0:
+            for t in range(self.length):
+                weight = notes[t, WEIGHT] / self.total_product * self.count
+                notes[t, WEIGHT] = weight / max(1.0, weight * notes[t, STEP_SIZE] * notes[t, NORM])

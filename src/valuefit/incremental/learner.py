@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 import numpy as np
 
+from valuefit.approximators.helped import with_helper
 from valuefit.approximators.model import chunks, numbers_a_row
 from valuefit.approximators.store import Store
 from valuefit.approximators.weighted import WeightedModel, new_store
@@ -38,6 +39,8 @@ class Learner(WeightedModel):
 
     traces: ClassVar[tuple[str, ...]] = TRACES
     """The traces that this method can use."""
+    helped: ClassVar[bool] = False
+    """Whether the store keeps helper weights, for a gradient rule."""
 
     features: Any
     discount: Any
@@ -70,7 +73,13 @@ class Learner(WeightedModel):
         return Backward(replacing=self.trace_ == "replacing")
 
     def _new_store(self) -> Store:
-        return new_store(self.features_)
+        if not self.features_.linear:
+            return self.features_.store(seed=derive(self.seed, 6), helper=self.helped)  # type: ignore[attr-defined]
+        return with_helper(new_store(self.features_)) if self.helped else new_store(self.features_)
+
+    def _only_decay(self) -> tuple[float, str] | None:
+        """If the method is defined for one λ alone: that λ, and what to use for another."""
+        return None
 
     def _default_trace(self) -> tuple[str, float]:
         return self.traces[0], 0.0
@@ -321,6 +330,14 @@ class Learner(WeightedModel):
             raise InputError(_NOT_BINARY)
         return trace
 
+    def _checked_decay(self) -> float:
+        if (only := self._only_decay()) is not None:
+            if self.trace_decay not in (None, only[0]):
+                raise InputError(f"This method is λ = {only[0]:g}. For another trace_decay, use {only[1]}.")
+            return only[0]
+        default = getattr(self.features_, "default_trace_decay", self._default_trace()[1])
+        return checks.number("trace_decay", default if self.trace_decay is None else self.trace_decay, 0, 1)
+
     def _build(self) -> None:
         features, outputs = self.features_, self.features_.actions_
         self._agent = Agent(
@@ -351,9 +368,10 @@ class Learner(WeightedModel):
             self.discount_ = checks.number("discount", self.discount, 0, 1)
         agent.discount = self.discount_
         agent.guard.horizon = 1 / (1 - self.discount_) if self.discount_ < 1 else math.inf
-        decay = self._default_trace()[1] if self.trace_decay is None else self.trace_decay
-        agent.step.trace_decay = checks.number("trace_decay", decay, 0, 1)
-        step_size = self._default_step_size() if self.step_size is None else self.step_size
+        agent.step.trace_decay = self._checked_decay()
+        if (step_size := self.step_size) is None:
+            own = getattr(self.features_, "default_step_size", None)
+            step_size = self._default_step_size() if own is None else own(self)
         agent.step_size.adaptive = isinstance(step_size, Adaptive)
         agent.step_size.rate.follow("step_size", getattr(step_size, "rate", step_size), agent.steps, planned)
         exploration = self._default_exploration() if self.exploration is None else self.exploration

@@ -11,8 +11,11 @@ from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
 from valuefit.experience.policies import Policy
 from valuefit.incremental import agent as codes
+from valuefit.incremental.forward import WholeReturn
 from valuefit.incremental.learner import Learner
+from valuefit.incremental.rules import Rule
 from valuefit.incremental.schedules import Adaptive, Schedule
+from valuefit.incremental.signatures import extends
 from valuefit.problems.lookup import as_problem
 
 _DEFAULT_STEPS = 1_000_000
@@ -61,6 +64,10 @@ class Predictor(Learner):
         cells = features.size_ / features.width_ * features.actions_
         return Adaptive(Schedule(0.5, steps=100 * min(cells, 10_000), power=0.7))
 
+    def _needs_ratios(self) -> bool:
+        """Whether the method is wrong without the behaviour's probabilities."""
+        return self.of == "states"
+
     def _plain_columns(self) -> set[str] | None:
         return (
             None
@@ -83,8 +90,11 @@ class Predictor(Learner):
         assert data.actions is not None
         policy, ratio = Policy(self.target_policy, data.states, data.actions), data.ratio
         if ratio is None:
-            if data.behavior_probability is None and self.of == "states":
-                raise InputError("To learn a target_policy's V, the data needs behavior_probability or ratio.")
+            if data.behavior_probability is None and self._needs_ratios():
+                raise InputError(
+                    f"For a target_policy, this {type(self).__name__} needs behavior_probability or ratio in the data. "
+                    "TD and GradientTD with of='actions' need neither."
+                )
             # For Q with unknown behaviour, π alone decays the trace: Tree Backup, which is right for any.
             ratio = policy.probabilities(data.coded.state, data.allowed)[np.arange(len(data)), data.coded.action]
             ratio = ratio if data.behavior_probability is None else ratio / data.behavior_probability
@@ -136,11 +146,39 @@ class TD(Predictor):
 
 
 class MonteCarlo(Predictor):
-    """Move each value towards the return that followed it. A cut episode is closed with its last state's value."""
+    """Move each value towards the return that followed it. A cut episode is closed with its last state's value.
+
+    Off-policy, with W the product of the ratios to come, `importance` is `"ordinary"` (the target is W G),
+    `"weighted"` (the step is W times as large) or `"per-decision"` (each reward takes only the ratios before it).
+    The default is per-decision, which long episodes need; a given step size gets the textbook's weighted form.
+    """
 
     traces = ("forward",)
 
-    def _default_trace(self) -> tuple[str, float]:
-        if self.trace_decay not in (None, 1):
-            raise InputError("Monte Carlo is λ = 1. For another trace_decay, use TD with trace='forward'.")
-        return "forward", 1.0
+    @extends(Predictor)
+    def __init__(self, features: Any = None, *, importance: str | None = None, **settings: Any) -> None:
+        super().__init__(features, **settings)
+        self.importance = importance
+
+    def _only_decay(self) -> tuple[float, str]:
+        return 1.0, "TD with trace='forward'"
+
+    def _form(self) -> str:
+        if self.importance is None:
+            return "per-decision" if self.step_size is None or isinstance(self.step_size, Adaptive) else "weighted"
+        if self.importance not in (forms := ("ordinary", "weighted", "per-decision")):
+            raise unknown("importance", self.importance, forms)
+        return self.importance
+
+    def _rule(self) -> Rule:
+        if self._form() == "per-decision":
+            return super()._rule()
+        return WholeReturn.over(self.features_, weighted=self._form() == "weighted", of_states=self.of == "states")
+
+    def _needs_ratios(self) -> bool:
+        return self.of == "states" or self._form() != "per-decision"
+
+    def _resume(self, planning: bool = False) -> None:
+        super()._resume(planning)
+        if isinstance(self._agent.rule, WholeReturn):
+            self._agent.rule.adaptive = self._agent.step_size.adaptive

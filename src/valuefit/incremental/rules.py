@@ -25,6 +25,8 @@ class Step(Part):
     """Whether the episode stops here, terminated or cut."""
     next_action: int
     """The action whose value is `next_value`; or negative, and `next_chances` weighs them."""
+    next_surplus: float
+    """ρ' − 1, where `next_value` is that action's value times its own ratio."""
     next_chances: Floats
     next_values: Floats
     ratio: float
@@ -45,11 +47,14 @@ class Step(Part):
 
     def add_next(self, store: Store, next_row: Row, amount: float) -> None:
         """w += amount · x̄', the gradient of `next_value`."""
-        if self.discount != 0.0:
-            for action in range(next_row.actions):
-                chance = self.next_chances[action] if self.next_action < 0 else action == self.next_action
-                if chance != 0.0:
-                    store.add(next_row, action, amount * chance)
+        if self.discount == 0.0:
+            return
+        if self.next_action >= 0:
+            store.add(next_row, self.next_action, amount * (1.0 + self.next_surplus))
+            return
+        for action in range(next_row.actions):
+            if self.next_chances[action] != 0.0:
+                store.add(next_row, action, amount * self.next_chances[action])
 
 
 class Rule(Part):
@@ -59,9 +64,16 @@ class Rule(Part):
         """Change the step's `decay` or `weight`. Give the decay that the adaptive step size should allow for."""
         return step.decay
 
+    def norm(self, row: Row, next_row: Row, step: Step) -> float:
+        """The squared size of what this step adds, which the adaptive step size divides by."""
+        return step.weight * row.norm
+
     def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
         """Learn from one step. False if the features do not suit the rule."""
         raise NotImplementedError
+
+    def close(self, store: Store, last_row: Row) -> None:
+        """The trace stops at the state in `last_row`. `finish` comes next."""
 
     def finish(self, store: Store, limit: float) -> bool:
         """An episode has ended. False if a value passed `limit`."""
