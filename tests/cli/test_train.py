@@ -65,9 +65,22 @@ def test_a_failure_is_one_message(command, tokens, message):
 
 
 def test_ctrl_c_saves_the_model(tmp_path):
-    tokens = [sys.executable, "-m", "valuefit", "train", "MountainCar-v0", "--steps", "1e11", "--out", tmp_path / "car.vf"]
+    tokens = [
+        sys.executable,
+        "-m",
+        "valuefit",
+        "train",
+        "MountainCar-v0",
+        "--steps",
+        "1e11",
+        "--out",
+        tmp_path / "car.vf",
+    ]
     with subprocess.Popen(
-        tokens, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler)
+        tokens,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as process:
         try:
             assert "Learning" in process.stderr.readline()

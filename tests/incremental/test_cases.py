@@ -108,7 +108,9 @@ def test_the_users_own_features_dense_or_sparse(trace):
     expected = make().fit(data(np.asarray))
     in_pieces = make().fit(data(sparse.csr_matrix, slice(100))).partial_fit(data(sparse.csr_array, slice(100, 300)))
     for i in range(300, 400):
-        in_pieces.update(state=sparse.csr_array(rows[[i]]), reward=reward[i], next_state=sparse.csr_array(rows[[i + 1]]))
+        in_pieces.update(
+            state=sparse.csr_array(rows[[i]]), reward=reward[i], next_state=sparse.csr_array(rows[[i + 1]])
+        )
     assert expected.weights_.shape == (300,)
     assert in_pieces.weights_ == pytest.approx(expected.weights_, abs=1e-9)
     assert in_pieces.state_values(sparse.csr_array(rows)) == pytest.approx(rows @ expected.weights_)
@@ -124,7 +126,14 @@ def test_divergence_is_an_error_and_the_weights_stay_finite(trace, teach):
 
 def test_costs_turn_every_sign(teach):
     agent = vf.QLearning(OneHot(1), discount=0.9, step_size=0.5, actions=["cheap", "dear"], initial_weights=1)
-    teach(agent, state=[0] * 3, action=["cheap", "dear", "dear"], cost=[3, 5, 5], next_state=[0] * 3, terminated=[True] * 3)
+    teach(
+        agent,
+        state=[0] * 3,
+        action=["cheap", "dear", "dear"],
+        cost=[3, 5, 5],
+        next_state=[0] * 3,
+        terminated=[True] * 3,
+    )
     assert agent.weights_.tolist() == [[2], [4]]
     assert (agent.act(0), agent.state_values(0)) == ("cheap", 2)
     with pytest.raises(vf.InputError, match="do not mix"):

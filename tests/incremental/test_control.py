@@ -32,7 +32,9 @@ def test_defaults_do_not_depend_on_units():
     def lengths(scale, shift, pay):
         env = gymnasium.make("CartPole-v1")
         box = env.observation_space
-        space = gymnasium.spaces.Box(np.float64(box.low) * scale + shift, np.float64(box.high) * scale + shift, dtype=float)
+        space = gymnasium.spaces.Box(
+            np.float64(box.low) * scale + shift, np.float64(box.high) * scale + shift, dtype=float
+        )
         env = gymnasium.wrappers.TransformObservation(env, lambda seen: np.float64(seen) * scale + shift, space)
         env = gymnasium.wrappers.TransformReward(env, lambda reward: reward * pay)
         return vf.Sarsa(seed=0).learn(env, 4000).history_.lengths.tolist()

@@ -73,7 +73,9 @@ def test_a_masked_action_is_never_taken():
         assert action != seen
         return float(action)
 
-    env = Bandit(spaces.Discrete(3), spaces.Discrete(3), pay, lambda seen: {"action_mask": np.int8(np.arange(3) != seen)})
+    env = Bandit(
+        spaces.Discrete(3), spaces.Discrete(3), pay, lambda seen: {"action_mask": np.int8(np.arange(3) != seen)}
+    )
     agent = vf.Sarsa(exploration=0.5, seed=0).learn(env, 2000)
     assert agent.act([0, 1, 2], allowed=~np.eye(3, dtype=bool)).tolist() == [2, 2, 1]
     assert vf.evaluate(agent, env, 300).estimate == pytest.approx(5 / 3, abs=0.1)

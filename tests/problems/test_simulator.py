@@ -46,7 +46,14 @@ def test_collected_data_keeps_masks_and_probabilities():
 
 
 @pytest.mark.parametrize(
-    "policy", [["right"] * 5, {state: "right" for state in range(5)}, lambda state: "right", lambda _: [0, 1, 0], [0.0, 1.0, 0.0]]
+    "policy",
+    [
+        ["right"] * 5,
+        {state: "right" for state in range(5)},
+        lambda state: "right",
+        lambda _: [0, 1, 0],
+        [0.0, 1.0, 0.0],
+    ],
 )
 def test_a_policy_is_a_table_a_dict_or_a_function(policy):
     score = vf.evaluate(policy, CORRIDOR, 1000)

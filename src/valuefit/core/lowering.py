@@ -1,6 +1,6 @@
 """Teaches Numba to read a part: a pointer to 8-byte slots that hold numbers, arrays and other parts.
 
-This is the only file that touches Numba's extension API. See `parts` for the Python side.
+See `parts` for the Python side.
 """
 
 import functools

@@ -5,6 +5,7 @@ from valuefit.features.fourier import Fourier
 from valuefit.features.function import Function
 from valuefit.features.identity import Identity
 from valuefit.features.landmarks import Landmarks
+from valuefit.features.lookup import Lookup
 from valuefit.features.one_hot import OneHot
 from valuefit.features.polynomial import Constant, Polynomial
 from valuefit.features.radial import Radial
@@ -19,6 +20,7 @@ __all__ = [
     "Identity",
     "Join",
     "Landmarks",
+    "Lookup",
     "OneHot",
     "Polynomial",
     "Radial",

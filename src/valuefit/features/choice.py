@@ -3,11 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.base import Features
 from valuefit.features.function import Function
 from valuefit.features.identity import Identity
+from valuefit.features.lookup import Lookup
 from valuefit.features.one_hot import OneHot
 from valuefit.features.tiles import Tiles
 
@@ -17,9 +20,11 @@ _WIDE = 17
 
 
 def as_features(features: Any) -> Features:
-    """What a learner's first argument stands for. A bare function is `Function(f)`."""
+    """What a learner's first argument stands for. A bare function is `Function(f)`, and a matrix is a `Lookup`."""
     if isinstance(features, Features):
         return features
+    if isinstance(features, np.ndarray) or is_sparse(features):
+        return Lookup(features)
     if callable(features) and not isinstance(features, type):
         return Function(features)
     raise InputError(f"features must be an object such as features.Tiles(), or a function, not {features!r}.")

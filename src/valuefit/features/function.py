@@ -130,8 +130,11 @@ class Function(Features):
         if given is None:
             raise InputError(f"its features use the function {name}. Give that as vf.load(path, features=f).")
         offered = given.members() if isinstance(given, Features) else given if isinstance(given, list) else [given]
-        for candidate in offered:
-            self.f = getattr(candidate, "f", candidate)
+        functions = [each for each in (getattr(one, "f", one) for one in offered) if callable(each)]
+        functions.sort(key=lambda each: getattr(each, "__qualname__", None) != name.rpartition(":")[2])
+        for self.f in functions:
+            if not hasattr(self, "size_"):
+                return  # the argument as it was given, before fitting
             try:
                 outputs = self._probe()
             except InputError:

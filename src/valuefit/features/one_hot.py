@@ -30,7 +30,7 @@ class OneHotEncoder(Encoder):
 
 
 class OneHot(Features):
-    """A table of `n` states, numbered from 0, or from where a discrete space starts.
+    """A table of `n` states, numbered from 0, or from where a discrete space of that size starts.
 
     For states of several columns, `n` has a count for each. Left out, it comes from a discrete space.
     """
@@ -50,7 +50,7 @@ class OneHot(Features):
             raise InputError("OneHot needs the number of states, as these are not known to be discrete.")
         counts = space.high - space.low + 1 if self.n is None else np.ravel(self.n).tolist()
         self.counts_ = [checks.whole("n", count) for count in counts]
-        self.first_ = np.where(space.discrete, space.low, 0.0)
+        self.first_ = np.where(space.discrete & (space.high - space.low + 1 == self.counts_), space.low, 0.0)
         self.size_, self.width_ = math.prod(self.counts_), 1
 
     def check(self, rows: Any, unused: Flags | None = None) -> None:

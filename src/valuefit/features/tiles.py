@@ -130,7 +130,9 @@ class Tiles(Ranged):
             sides = self._sides(number)
             for place, j in enumerate(group):
                 offset = (2 * place + 1) * lanes % tilings / tilings * (not self.exact_[j])
-                terms.append((j, number * tilings, self.tiles_[number, j], offset, math.prod(sides[place + 1 :]) % 2**32))
+                terms.append(
+                    (j, number * tilings, self.tiles_[number, j], offset, math.prod(sides[place + 1 :]) % 2**32)
+                )
             starts.append(start % 2**32 + lanes * (math.prod(sides) % 2**32))
             start += tilings * math.prod(sides)
         column, first_active, tiles, offsets, strides = zip(*terms, strict=True)

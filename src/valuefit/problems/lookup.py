@@ -78,6 +78,8 @@ def _from_id(name: str, arguments: dict[str, Any], twin: bool) -> Problem:
 
     if ":" in name and os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())  # Gymnasium imports the module in `module:Name-v0`
+    if twin and name.startswith("valuefit/") and name in gymnasium.registry:
+        return as_problem(name.removeprefix("valuefit/").rpartition("-v")[0].lower(), arguments)
     spec = gymnasium.registry.get(name)
     if twin and spec and spec.entry_point in _TWINS and not (spec.kwargs or spec.additional_wrappers or arguments):
         return getattr(problems, _TWINS[spec.entry_point])(horizon=spec.max_episode_steps)  # type: ignore[index]

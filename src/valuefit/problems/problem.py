@@ -36,6 +36,8 @@ class Problem(Saved):
     actions: ActionSpace
     horizon: int | None = None
     """Episodes are cut, not terminated, after this many steps."""
+    longest_episode = 100_000
+    """Where a run that is counted in episodes cuts one, if there is no horizon."""
     costs = False
     """Whether `step` gives costs to minimise."""
     masked = False
