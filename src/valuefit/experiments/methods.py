@@ -36,18 +36,21 @@ def learner_class(method: str) -> Any:
 
     if ":" in method:
         return imported(method)
-    name = method.lower().replace("_", "-")
-    if name not in METHODS:
+    spelt = {name.replace("-", ""): kind for name, kind in METHODS.items()}
+    if (kind := spelt.get(re.sub("[-_]", "", method.lower()))) is None:
         raise unknown("method", method, METHODS)
-    return getattr(valuefit, METHODS[name])
+    return getattr(valuefit, kind)
 
 
-def make_learner(method: str, parameters: dict[str, Any]) -> Any:
+def make_learner(method: str | type, parameters: dict[str, Any]) -> Any:
     """A learner, with a misspelt parameter named. `features` may be text, as `parse_features` takes."""
-    kind = learner_class(method)
+    kind = learner_class(method) if isinstance(method, str) else method
     known = list(inspect.signature(kind).parameters)
     for name in parameters.keys() - set(known):
         raise unknown(f"parameter of {kind.__name__}:", name, known)
+    for name, each in inspect.signature(kind).parameters.items():
+        if each.default is each.empty and each.kind != each.VAR_KEYWORD and name not in parameters:
+            raise InputError(f"{kind.__name__} needs the parameter {name}.")
     if isinstance(parameters.get("features"), str):
         parameters = parameters | {"features": parse_features(parameters["features"])}
     return kind(**parameters)

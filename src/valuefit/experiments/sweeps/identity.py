@@ -1,0 +1,98 @@
+"""Describing a study's values, so that another process can tell whether a study is the same one."""
+
+import functools
+import hashlib
+import inspect
+import re
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from valuefit.core.compiling import digest
+from valuefit.core.states import is_sparse
+from valuefit.core.transitions import Transitions
+
+_PLAIN = (type(None), bool, int, float, str)
+_OURS = ("valuefit", "builtins", "numpy", "numba", "gymnasium", "sklearn", "scipy")
+
+
+def label(value: Any) -> Any:
+    """A value as a cell of a table: itself if it is a number or text, and otherwise its name."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, _PLAIN):
+        return value
+    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
+
+
+def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
+    """JSON that differs when the value does. Arrays and a user's code are given as digests."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, _PLAIN):
+        return value if value == value else "nan"
+    if id(value) in above:
+        return "itself"
+    inner = functools.partial(describe, above=(*above, id(value)))
+    value = getattr(value, "py_func", value)
+    match value:
+        case list() | tuple() | range():
+            return [inner(each) for each in value]
+        case set() | frozenset():
+            return sorted(map(repr, value))
+        case dict():
+            return {str(key): inner(each) for key, each in value.items()}
+        case np.ndarray() if value.dtype == object:
+            return digest(inner(value.tolist()))
+        case np.ndarray():
+            content = hashlib.blake2b(np.ascontiguousarray(value).view(np.uint8).data, digest_size=10).hexdigest()
+            return f"array{value.shape} {content}"
+        case functools.partial():
+            return inner([value.func, value.args, value.keywords])
+        case types.MethodType():
+            return inner([value.__func__, value.__self__])
+        case type() | types.FunctionType():
+            ours = value.__module__.partition(".")[0] in _OURS
+            return value.__qualname__ + ("" if ours else f" {digest(inner(list(_code_of(value))))}")
+        case types.CodeType():
+            return inner([value.co_code.hex(), value.co_names, value.co_consts])
+        case Transitions():
+            return f"{value!r} {digest(inner(_public(value)))}"
+    if is_sparse(value):
+        return inner([value.shape, value.tocsr().indptr, value.tocsr().indices, value.tocsr().data])
+    if hasattr(value, "observation_space"):
+        plain = {name: each for name, each in _public(value).items() if isinstance(each, _PLAIN)}
+        return inner([type(value), plain, vars(value).get("env"), getattr(vars(value).get("spec"), "kwargs", None)])
+    if isinstance(value, types.ModuleType) or not hasattr(value, "__dict__"):
+        return label(value)
+    return {inner(type(value)): inner(_public(value))}
+
+
+def _public(value: Any) -> dict[str, Any]:
+    return {name: each for name, each in vars(value).items() if not name.startswith("_")}
+
+
+def _code_of(owner: Any) -> Iterator[Any]:
+    """A class's or a function's code, with the functions, classes and constants that it names."""
+    if isinstance(owner, type):
+        yield from owner.__bases__
+        for name, member in vars(owner).items():
+            member = getattr(member, "__func__", member)
+            if inspect.isfunction(member) or (isinstance(member, (*_PLAIN, tuple)) and not name.startswith("_")):
+                yield member
+        return
+    yield from (owner.__code__, owner.__defaults__, owner.__kwdefaults__)
+    named = [owner.__globals__.get(name) for name in _names(owner.__code__)]
+    for each in [*named, *(cell.cell_contents for cell in owner.__closure__ or ())]:
+        each = getattr(each, "py_func", each)
+        if isinstance(each, type | types.FunctionType):
+            yield each if each.__module__ == owner.__module__ else each.__qualname__
+        elif isinstance(each, (*_PLAIN, tuple, np.ndarray)):
+            yield each
+
+
+def _names(code: types.CodeType) -> list[str]:
+    nested = (name for each in code.co_consts if isinstance(each, types.CodeType) for name in _names(each))
+    return [*code.co_names, *nested]

@@ -1,0 +1,113 @@
+"""Measuring the error of predicted values: against the true ones where they are known, and else against returns."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from valuefit.approximators.greedy import Greedy, Query
+from valuefit.core.arrays import Floats, Ints
+from valuefit.core.errors import InputError
+from valuefit.core.parts import Part
+from valuefit.core.transitions import Transitions
+from valuefit.experience.collecting import collect
+from valuefit.incremental.drivers import Feed, Replayer
+from valuefit.problems.problem import Problem
+
+_STEPS_FOR_RETURNS = 100_000
+_STATES_IN_A_PROBLEM = 500
+_STATES_IN_A_LOG = 20_000
+_SEPARATE_FROM_TRAINING = 2**62
+
+
+class Probe(Part):
+    """State i should be worth `target[i]` + `weight[i]` × the value of state `last[i]`, which closes a cut episode.
+
+    States past those with targets are there only to close episodes. Values are those of rewards.
+    """
+
+    states: Floats
+    action: Ints
+    target: Floats
+    weight: Floats
+    last: Ints
+
+    def error(self, values: Floats) -> float:
+        """The root mean square error of values with a row for each state, and a column for each action or just one."""
+        total, by_action = 0.0, values.shape[1] > 1
+        for i in range(len(self.target)):
+            j = self.last[i]
+            closing = self.weight[i] * values[j, self.action[j] * by_action]
+            total += (values[i, self.action[i] * by_action] - self.target[i] - closing) ** 2
+        return math.sqrt(total / len(self.target))
+
+
+def probe_of_problem(problem: Problem, discount: float) -> Probe:
+    if hasattr(problem, "true_values") and discount == problem.discount and len(problem.actions) == 1:
+        truth = np.asarray(problem.true_values(), dtype=float) * (-1 if problem.costs else 1)
+        states, none = problem.states.low + np.arange(len(truth))[:, None], np.zeros(len(truth), dtype=np.int64)
+        return Probe(states=states, action=none, target=truth, weight=np.zeros(len(truth)), last=none)
+    data = collect(problem, _STEPS_FOR_RETURNS if problem.compiled else 10_000, seed=_SEPARATE_FROM_TRAINING)
+    return probe_of_returns(data, discount, _STATES_IN_A_PROBLEM)
+
+
+def episode_ends(data: Transitions) -> np.ndarray:
+    """Whether each row is the last of its episode."""
+    here, there = (rows.toarray() if hasattr(rows, "toarray") else rows for rows in (data.coded.state, data.coded.next_state))
+    breaks = (here[1:] != there[:-1]).any(axis=1)
+    if data.episode is not None:
+        breaks |= data.episode[1:] != data.episode[:-1]
+    return np.append(breaks, True) | data.terminated | data.truncated
+
+
+def probe_of_returns(data: Transitions, discount: float, most: int = _STATES_IN_A_LOG) -> Probe:
+    """Up to `most` evenly spaced rows, each with the discounted return that followed it."""
+    from scipy.signal import lfilter
+
+    ends = episode_ends(data)
+    cut = ends & ~data.terminated
+    if not len(known := np.flatnonzero(~cut)):
+        raise InputError("No episode is long enough to give a return to measure the error by. Give a score function.")
+    rows = known[:: -(-len(known) // most)]
+    last = np.flatnonzero(ends)[np.cumsum(ends)[rows] - ends[rows]]
+    # Sums run on through the ends of episodes, so what lies beyond each end is taken off again.
+    onward = np.append(lfilter([1.0], [1.0, -discount], data.reward[::-1])[::-1], 0.0)
+    beyond = last + ~cut[last]
+    reach = discount ** (beyond - rows).astype(float)
+    closing, place = np.unique(last, return_inverse=True)
+    asked = np.concatenate([rows, closing])
+    states = data.coded.state[asked]
+    return Probe(
+        states=np.ascontiguousarray(states.toarray() if hasattr(states, "toarray") else states),
+        action=np.zeros(len(asked), dtype=np.int64) if data.coded.action is None else data.coded.action[asked],
+        target=onward[rows] - reach * onward[beyond],
+        weight=reach * cut[last],
+        last=len(rows) + place,
+    )
+
+
+def error_of(model: Any, probe: Probe) -> float:
+    return probe.call("error", np.ascontiguousarray(model.coded_values(probe.states)))
+
+
+class Course(Part):
+    """Feeds rows to a learner, and measures its error once it has had `stops[k]` of them, for each k."""
+
+    replayer: Replayer
+    greedy: Greedy
+    query: Query
+    probe: Probe
+    errors: Floats
+    point: int
+
+    def follow(self, feed: Feed, stops: Ints, limit: int) -> bool:
+        """Go on up to row `limit`, or until Python has to make room. False if the agent failed."""
+        while self.point < len(stops):
+            if not self.replayer.feed(feed, min(stops[self.point], limit), False):
+                return False
+            if feed.position < stops[self.point]:
+                break
+            self.greedy.answer(self.query)
+            self.errors[self.point] = self.probe.error(self.query.values)
+            self.point += 1
+        return True

@@ -1,0 +1,245 @@
+"""A worker's side of a sweep: making a batch of runs, and scoring them."""
+
+import functools
+import importlib.metadata
+import inspect
+import json
+import math
+import threading
+from typing import Any
+
+import numpy as np
+
+import valuefit
+from valuefit.core.errors import DivergenceError, InputError
+from valuefit.core.random import derive
+from valuefit.core.transitions import Transitions
+from valuefit.experience.collecting import UNLIMITED, collect
+from valuefit.experiments.sweeps import probes, scores
+from valuefit.experiments.sweeps.rigs import NO_PLACES, NO_VALUES, ControlRig, PredictionRig, Rig, Run
+from valuefit.experiments.sweeps.study import Plan, Setting
+from valuefit.incremental.control import Controller
+from valuefit.incremental.prediction import Predictor
+from valuefit.problems.problem import Problem
+
+Batch = list[tuple[Setting, list[int]]]
+"""Settings, each with the numbers of its seeds to run."""
+
+PACKAGES = ("valuefit", "numpy", "numba")
+GREEDY_EPISODES = 20
+_HELD_OUT = 5
+"""One in so many episodes of a log is kept for scoring."""
+_TRIAL_STEPS = 2000
+
+stopped: set[str] = set()
+"""The tokens of interrupted sweeps. Threads of this process drop the runs that they are making for those."""
+_worker = threading.local()
+
+
+class Stopped(Exception):
+    """The sweep was interrupted."""
+
+
+def record_type(points: int) -> np.dtype[Any]:
+    """What is kept of a run. `number` counts its seed from 0."""
+    whole = [(name, "<i8") for name in ("setting", "number", "steps")]
+    return np.dtype([*whole, ("score", "<f8"), ("diverged", "?"), ("curve", "<f8", (points,))])
+
+
+@functools.cache
+def _versions() -> str:
+    return json.dumps([importlib.metadata.version(name) for name in PACKAGES])
+
+
+def run_batch(plan: Plan, batch: Batch, total_steps: int) -> tuple[bytes, str]:
+    """The runs' records, and the versions that made them. A thread keeps what it built for its next batch."""
+    if getattr(_worker, "token", None) != plan.token:
+        _worker.bench, _worker.token = Bench(plan, total_steps), plan.token
+    return _worker.bench.records(batch).tobytes(), _versions()
+
+
+class Bench:
+    """Makes one sweep's runs on one thread. `total_steps` tells whether specialised code would repay compiling."""
+
+    def __init__(self, plan: Plan, total_steps: int = 0) -> None:
+        self.plan, self._total_steps = plan, total_steps
+        self._compiled: Problem | None = None
+        self._rig: Any = None
+        self._unshared: set[int] = set()
+        self._probes: dict[float, probes.Probe] = {}
+
+    def records(self, batch: Batch) -> np.ndarray:
+        plan, rows, places, values = self.plan, [], [], []
+        for setting, numbers in batch:
+            for number in numbers:
+                seed = plan.first_seed + number
+                try:
+                    run, score = self._scored_run(setting, seed)
+                except InputError as error:
+                    raise InputError(f"In the run with {setting} and seed {seed}: {error}") from None
+                rows.append((setting.number, number, run.steps, score, run.diverged))
+                places.append(run.places)
+                values.append(run.values)
+        records = np.zeros(len(rows), record_type(len(plan.marks)))
+        for name, column in zip(records.dtype.names or (), zip(*rows, strict=True), strict=False):
+            records[name] = column
+        if len(plan.marks):
+            records["curve"] = scores.curves(plan.marks, places, values)
+            for i in np.flatnonzero(records["diverged"]):
+                records["curve"][i, plan.marks > places[i].max(initial=0)] = np.nan
+        return records
+
+    def check(self, settings: list[Setting]) -> None:
+        """Refuse an impossible value, by building each setting or trying it on a little data."""
+        tried: set[Any] = set()
+        rig = None
+        for setting in sorted(settings, key=lambda each: each.build):
+            try:
+                if rig is None or rig.setting.build != setting.build:
+                    rig = self._new_rig(setting, self.plan.first_seed)
+                if rig is not None:
+                    rig.retune(setting)
+                elif new := {(setting.kind, *cell) for cell in setting.cells.items()} - tried:
+                    self._try(setting)
+                    tried |= new
+            except InputError as error:
+                raise InputError(f"With {setting}: {error}") from None
+
+    def _try(self, setting: Setting) -> None:
+        """What fails on a little data may only need more, so the whole run has the last word."""
+        plan = self.plan
+        try:
+            learner = setting.learner(plan.first_seed)
+            if plan.logged:
+                learner.fit(plan.source[:_TRIAL_STEPS])
+            else:
+                self._learn(learner, plan.first_seed, min(plan.steps or UNLIMITED, _TRIAL_STEPS), None, lambda _: True)
+        except InputError:
+            self._plain_run(setting, plan.first_seed)
+        except DivergenceError:
+            pass
+
+    def _heed(self) -> None:
+        if self.plan.token in stopped:
+            raise Stopped
+
+    def _problem(self) -> Problem:
+        problem = self._compiled or self.plan.problem()
+        self._compiled = problem if problem.compiled else None
+        return problem
+
+    def _probe(self, learner: Any) -> probes.Probe:
+        if getattr(learner, "target_policy", None) is not None and self.plan.score in scores.ERRORS:
+            raise InputError("The returns that are seen are not a target_policy's. Give a function as the score.")
+        if learner.discount_ not in self._probes:
+            self._probes[learner.discount_] = probes.probe_of_problem(self._problem(), learner.discount_)
+        return self._probes[learner.discount_]
+
+    def _new_rig(self, setting: Setting, seed: int) -> Rig | None:
+        learn = None if self.plan.logged else getattr(setting.kind, "learn", None)
+        if learn is Controller.learn:
+            return ControlRig(self.plan, self._problem(), setting, seed, self._total_steps)
+        if learn is Predictor.learn and setting.kind.partial_fit is Predictor.partial_fit:  # type: ignore[attr-defined]
+            return PredictionRig(self.plan, self._problem(), setting, seed, self._probe)
+        return None
+
+    def _rig_for(self, setting: Setting, seed: int) -> Any:
+        if self._rig is not None and self._rig.setting.build == setting.build:
+            self._rig.turn_to(setting, seed)
+            return self._rig
+        self._rig, rig = None, self._new_rig(setting, seed)
+        if rig is not None and self._compiled and not rig.surveyed and setting.build not in self._unshared:
+            if rig.share_with(self._new_rig(setting, seed + 1)):  # type: ignore[arg-type]
+                self._rig = rig
+            else:
+                self._unshared.add(setting.build)
+        return rig
+
+    def _scored_run(self, setting: Setting, seed: int) -> tuple[Run, float]:
+        self._heed()
+        score, rig = self.plan.score, self._rig_for(setting, seed)
+        run, held_out = rig and rig.run(self._heed), None
+        if run is None:
+            rig, (run, held_out) = None, self._plain_run(setting, seed)
+        if run.diverged:
+            return run, math.nan
+        if score in scores.RETURNS:
+            return run, scores.of_returns(score, run.values, run.unfinished)
+        if score in scores.ERRORS and held_out is None:
+            return run, run.values[-1] if score == "error" else np.add.reduce(run.values) / len(run.values)
+        if rig is not None:
+            rig.settle()
+        return run, self._score_of_model(run.model, seed, held_out)
+
+    def _score_of_model(self, model: Any, seed: int, held_out: Any) -> float:
+        score = self.plan.score
+        if score == "greedy":
+            return valuefit.evaluate(model, self._problem(), GREEDY_EPISODES, seed=seed).estimate
+        if score == "estimate":
+            return valuefit.estimate(model, held_out, discount=model.discount).estimate
+        if score == "error":
+            coded = held_out.recoded(model.states_, model.actions_)
+            return probes.error_of(model, probes.probe_of_returns(coded, model.discount))
+        try:
+            return float(result := score(model))
+        except (TypeError, ValueError):
+            if "result" not in locals():
+                raise
+            raise InputError(f"The score function must give a number, not {result!r}.") from None
+
+    def _plain_run(self, setting: Setting, seed: int) -> tuple[Run, Transitions | None]:
+        """A run through the learner's own `learn` or `fit`, and the rows of a log that it did not see."""
+        plan, learner = self.plan, setting.learner(seed)
+        seen, held_out = self._split(seed) if plan.logged else (None, None)
+        errors: dict[int, float] = {}
+
+        def watch(_: Any) -> None:
+            self._heed()
+            if plan.score in scores.ERRORS and hasattr(learner, "states_"):
+                place = learner.steps_ if plan.steps else len(getattr(learner, "history_", ())) or plan.episodes
+                errors[place or 0] = probes.error_of(learner, self._probe(learner))
+
+        try:
+            if seen is not None:
+                return Run(learner.fit(seen), len(seen)), held_out
+            self._learn(learner, seed, plan.steps, plan.episodes, watch)
+            watch(learner)
+            run = Run(learner, learner.steps_, unfinished=(getattr(learner, "world_", None) or {}).get("total", math.nan))
+        except DivergenceError as error:
+            run = Run(learner, error.step or 0, diverged=True)
+        if errors:
+            run.places, run.values = np.array(list(errors)), np.array(list(errors.values()))
+        elif plan.score not in scores.ERRORS and hasattr(history := getattr(learner, "history_", None), "ended_at"):
+            run.places = history.ended_at if plan.steps else np.arange(1, len(history) + 1)  # type: ignore[union-attr,arg-type]
+            run.values = history.returns  # type: ignore[union-attr]
+        else:
+            run.places, run.values = NO_PLACES, NO_VALUES
+        return run, None
+
+    def _learn(self, learner: Any, seed: int, steps: int | None, episodes: int | None, callback: Any) -> None:
+        """A learner that cannot act for so long is fitted to that much experience of uniform actions."""
+        taken = inspect.signature(learner.learn).parameters if hasattr(learner, "learn") else ()
+        if "episodes" in taken:
+            learner.learn(self._problem(), steps, episodes=episodes, callback=callback)
+        elif taken and steps:
+            learner.learn(self._problem(), steps, callback=callback)
+        elif hasattr(learner, "fit"):
+            data = collect(self._problem(), steps, episodes=episodes, seed=seed)
+            learner.fit(data).steps_ = len(data)
+        else:
+            raise InputError(f"{type(learner).__name__} counts in steps, not in episodes.")
+
+    def _split(self, seed: int) -> tuple[Transitions, Transitions | None]:
+        """A seed picks the episodes to hold out. A log of few episodes is cut into stretches first."""
+        data = self.plan.source
+        if callable(self.plan.score):
+            return data, None
+        if len(data) < _HELD_OUT:
+            raise InputError(f"A log of {len(data)} rows is too short to hold some out for the score.")
+        if data.ratio is not None and self.plan.score == "error":
+            raise InputError("The returns in an off-policy log are not the target's. Give a function as the score.")
+        ends = probes.episode_ends(data)
+        piece = np.cumsum(ends) - ends if ends.sum() >= 2 * _HELD_OUT else np.arange(len(data)) * 20 // len(data)
+        piece = np.unique(piece, return_inverse=True)[1]
+        held = (np.random.default_rng(derive(seed, 8)).permutation(piece[-1] + 1) % _HELD_OUT == 0)[piece]
+        return data[~held], data[held]
