@@ -22,7 +22,12 @@ _WORTH_SPECIALISING = 50_000
 
 def train(learner: Any, source: Any, steps: Any, episodes: Any, callback: Callable[[Any], Any] | None) -> None:
     problem = as_problem(source)
-    steps, episodes = counts(steps, episodes)
+    trainer, end, _ = prepare(learner, problem, *counts(steps, episodes))
+    _run(learner, problem, trainer, end, callback)
+
+
+def prepare(learner: Any, problem: Problem, steps: int, episodes: int) -> tuple[Trainer, int, int]:
+    """A trainer that is ready to run, the step count at which it is to end, and the length of any survey."""
     surveyed = 0 if hasattr(learner, "_agent") else _begin(learner, problem, steps)
     _check_match(learner, problem)
     agent = learner._agent
@@ -43,7 +48,13 @@ def train(learner: Any, source: Any, steps: Any, episodes: Any, callback: Callab
     trainer.episodes_left = episodes
     if steps == UNLIMITED and problem.horizon is None:
         trainer.world.horizon = LONGEST_EPISODE
-    _run(learner, problem, trainer, end, callback)
+    return trainer, end, surveyed
+
+
+def bound(learner: Any, problem: Problem, trainer: Trainer, steps: int) -> Callable[[int], bool]:
+    """The trainer's compiled loop, in the form that suits so many steps."""
+    specialise = learner.features_.sparse and problem.compiled and steps >= _WORTH_SPECIALISING
+    return trainer.bind("train", 0, specialise=specialise, nogil=problem.compiled)
 
 
 def _begin(learner: Any, problem: Problem, steps: int) -> int:
@@ -98,8 +109,7 @@ def _trainer(learner: Any, problem: Problem) -> Trainer:
 
 def _run(learner: Any, problem: Problem, trainer: Trainer, end: int, callback: Callable[[Any], Any] | None) -> None:
     agent, world, scene = trainer.agent, trainer.world, trainer.world.scene
-    specialise = learner.features_.sparse and problem.compiled and end - agent.steps >= _WORTH_SPECIALISING
-    run = trainer.bind("train", 0, specialise=specialise, nogil=problem.compiled)
+    run = bound(learner, problem, trainer, end - agent.steps)
 
     def advance(count: int) -> bool:
         agent.rule.reserve(agent.even.columns)

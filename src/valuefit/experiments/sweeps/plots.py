@@ -59,7 +59,9 @@ def sensitivity(summary: Any, x: str, lines: str | None, panels: str | None, qua
         if lines:
             _legend(axes, drawn, [name for name, _ in groups])
         if not numeric:
-            axes.set_xticks(range(len(ticks)), ["default" if each is None else str(each) for each in ticks], parse_math=False)
+            axes.set_xticks(
+                range(len(ticks)), ["default" if each is None else str(each) for each in ticks], parse_math=False
+            )
         elif min(ticks) > 0 and max(ticks) >= 30 * min(ticks):
             axes.set_xscale("log")
         axes.set_xlabel(x)

@@ -53,7 +53,9 @@ def probe_of_problem(problem: Problem, discount: float) -> Probe:
 
 def episode_ends(data: Transitions) -> np.ndarray:
     """Whether each row is the last of its episode."""
-    here, there = (rows.toarray() if hasattr(rows, "toarray") else rows for rows in (data.coded.state, data.coded.next_state))
+    here, there = (
+        rows.toarray() if hasattr(rows, "toarray") else rows for rows in (data.coded.state, data.coded.next_state)
+    )
     breaks = (here[1:] != there[:-1]).any(axis=1)
     if data.episode is not None:
         breaks |= data.episode[1:] != data.episode[:-1]

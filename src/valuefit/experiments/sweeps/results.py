@@ -93,7 +93,11 @@ class Results:
         )
         held_out = means(runs, self.parameters, "held_out").select("low", "high", score="mean")
         ranked = chosen.hstack(held_out).sort(
-            "failures", "choosing_score", descending=[False, study.higher_is_better], nulls_last=True, maintain_order=True
+            "failures",
+            "choosing_score",
+            descending=[False, study.higher_is_better],
+            nulls_last=True,
+            maintain_order=True,
         )
         columns = [*self.parameters, "choosing_score", "score", "low", "high", "diverged"]
         return ranked.select(columns).with_row_index("rank", 1)
@@ -118,7 +122,9 @@ class Results:
         if not len(self.curves):
             raise InputError("These runs have no curves: they learn from a log, or finished no episode.")
         ranked = self.ranking.sort(~pl.col("method").is_first_distinct(), "rank").head(most).sort("rank")
-        shown = ranked.select(self.parameters).join(self.curves, self.parameters, nulls_equal=True, maintain_order="left_right")
+        shown = ranked.select(self.parameters).join(
+            self.curves, self.parameters, nulls_equal=True, maintain_order="left_right"
+        )
         bands = means(shown, [*self.parameters, self.axis], "value")
         quantity = "RMS error" if self.study.predicts else f"{'cost' if self.study.costs else 'return'} of an episode"
         return plots.curves(bands, self._varied() or ["method"], self.axis, quantity)
@@ -129,7 +135,9 @@ class Results:
         There is a line for each value of `lines`, and a panel for each value of `panels`. Each point takes the
         best of any other parameters. A setting with a run that diverged is left out.
         """
-        varied = sorted(self._varied(), key=lambda name: (name != "step_size", not self._settings[name].dtype.is_numeric()))
+        varied = sorted(
+            self._varied(), key=lambda name: (name != "step_size", not self._settings[name].dtype.is_numeric())
+        )
         for name in {x, lines, panels} - {None, *self.parameters}:
             raise InputError(f"{name!r} is not a parameter of this sweep. These are: {', '.join(self.parameters)}.")
         spare = (name for name in varied if name not in (x, lines, panels))

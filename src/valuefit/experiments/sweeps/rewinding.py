@@ -36,7 +36,9 @@ class Rewinder:
         self._parts = list({id(part): part for part in _within(root)}.values())
         self._slots = [part._memory.data.cast("B") for part in self._parts]
         held = (each for part in self._parts for each in part._held.values())
-        arrays = {id(each): each for each in held if isinstance(each, np.ndarray) and each.size and each.flags.writeable}
+        arrays = {
+            id(each): each for each in held if isinstance(each, np.ndarray) and each.size and each.flags.writeable
+        }
         for each in scratch:
             del arrays[id(each)]
         views = [each.data.cast("B") for each in arrays.values()]

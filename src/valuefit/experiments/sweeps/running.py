@@ -30,6 +30,8 @@ GREEDY_EPISODES = 20
 _HELD_OUT = 5
 """One in so many episodes of a log is kept for scoring."""
 _TRIAL_STEPS = 2000
+_STEPS_A_BATCH = 4_000_000
+"""Of the fastest kind, which take a few tenths of a second."""
 
 stopped: set[str] = set()
 """The tokens of interrupted sweeps. Threads of this process drop the runs that they are making for those."""
@@ -89,14 +91,18 @@ class Bench:
                 records["curve"][i, plan.marks > places[i].max(initial=0)] = np.nan
         return records
 
-    def check(self, settings: list[Setting]) -> None:
-        """Refuse an impossible value, by building each setting or trying it on a little data."""
+    def check(self, settings: list[Setting]) -> dict[int, float]:
+        """Refuse an impossible value, by building each setting or trying it on a little data.
+
+        Gives, for each build, about what share of a batch one run should be.
+        """
         tried: set[Any] = set()
-        rig = None
+        rig, costs = None, {}
         for setting in sorted(settings, key=lambda each: each.build):
             try:
-                if rig is None or rig.setting.build != setting.build:
+                if setting.build not in costs:
                     rig = self._new_rig(setting, self.plan.first_seed)
+                    costs[setting.build] = self._cost(rig)
                 if rig is not None:
                     rig.retune(setting)
                 elif new := {(setting.kind, *cell) for cell in setting.cells.items()} - tried:
@@ -104,6 +110,18 @@ class Bench:
                     tried |= new
             except InputError as error:
                 raise InputError(f"With {setting}: {error}") from None
+        return costs
+
+    def _cost(self, rig: Rig | None) -> float:
+        """A guess, which changes how runs are grouped and never their results."""
+        plan = self.plan
+        if rig is None or callable(plan.score) or not rig.learner.features_.linear:
+            return 1.0
+        features = rig.learner.features_
+        steps = plan.steps or (plan.episodes or 0) * 200
+        step = max(features.width_ / 16, 1) if self._compiled else 200
+        start = 50_000 if rig.surveyed or plan.score == "greedy" else 500
+        return (steps * step + start + features.size_ * features.actions_ / 50) / _STEPS_A_BATCH
 
     def _try(self, setting: Setting) -> None:
         """What fails on a little data may only need more, so the whole run has the last word."""
@@ -204,7 +222,9 @@ class Bench:
                 return Run(learner.fit(seen), len(seen)), held_out
             self._learn(learner, seed, plan.steps, plan.episodes, watch)
             watch(learner)
-            run = Run(learner, learner.steps_, unfinished=(getattr(learner, "world_", None) or {}).get("total", math.nan))
+            run = Run(
+                learner, learner.steps_, unfinished=(getattr(learner, "world_", None) or {}).get("total", math.nan)
+            )
         except DivergenceError as error:
             run = Run(learner, error.step or 0, diverged=True)
         if errors:

@@ -23,7 +23,9 @@ _PREDICTING = ("LSMC", "LSTD", "LSTDQ", "Descent")
 
 
 def predicts(kind: type) -> bool:
-    return issubclass(kind, Predictor) or next((base.__name__ in _PREDICTING for base in kind.__mro__ if base.__module__.startswith("valuefit.")), False)
+    return issubclass(kind, Predictor) or next(
+        (base.__name__ in _PREDICTING for base in kind.__mro__ if base.__module__.startswith("valuefit.")), False
+    )
 
 
 def checked(score: Any, kinds: list[type], logged: bool) -> Any:
@@ -72,6 +74,8 @@ def curves(marks: Ints, places: list[Ints], values: list[Floats]) -> Floats:
     shape = len(values), len(marks)
     run = np.repeat(np.arange(shape[0]), [len(each) for each in values])
     cell = run * shape[1] + np.minimum(np.searchsorted(marks, np.concatenate(places)), shape[1] - 1)
-    totals, counts = (np.bincount(cell, each, shape[0] * shape[1]).reshape(shape) for each in (np.concatenate(values), None))
+    totals, counts = (
+        np.bincount(cell, each, shape[0] * shape[1]).reshape(shape) for each in (np.concatenate(values), None)
+    )
     latest = np.maximum.accumulate(np.where(counts > 0, np.arange(shape[1]), 0), axis=1)
     return np.take_along_axis(totals / np.where(counts > 0, counts, np.nan), latest, axis=1)

@@ -7,6 +7,7 @@ import itertools
 import math
 import numbers
 import os
+import re
 import secrets
 import tomllib
 from collections.abc import Mapping
@@ -85,8 +86,10 @@ class Plan:
 
     def problem(self) -> Problem:
         """An environment has a state of its own, so each use gets a new one."""
-        problem = as_problem(self.source, self.arguments)
-        if problem.compiled or problem is not self.source and getattr(problem, "env", None) is not self.source:
+        named = isinstance(self.source, str) and re.fullmatch(r"[\w.]+:\w+", self.source)
+        given = imported(self.source) if named else self.source
+        problem = as_problem(given, self.arguments)
+        if problem.compiled or not any(each is given for each in (problem, getattr(problem, "env", None))):
             return problem
         try:
             return copy.deepcopy(problem)
