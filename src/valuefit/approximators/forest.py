@@ -70,7 +70,9 @@ class Forest(Saved):
         members = np.ravel(regressor.estimators_) if hasattr(regressor, "init_") else None
         baseline = 0.0 if members is None or regressor.init_ == "zero" else regressor.init_.constant_.item()
         share = regressor.learning_rate if members is not None else None
-        grown = [each.tree_ for each in (getattr(regressor, "estimators_", [regressor]) if members is None else members)]
+        grown = [
+            each.tree_ for each in (getattr(regressor, "estimators_", [regressor]) if members is None else members)
+        ]
         trees = [
             (
                 np.where(tree.children_left < 0, LEAF, tree.feature),

@@ -158,7 +158,9 @@ class _Fitted(Model):
             regressor, features = None, regressor
         complete = all(hasattr(regressor, method) for method in ("fit", "predict", "get_params"))
         if regressor is not None and (isinstance(regressor, type) or not complete):
-            raise InputError(f"{name} takes a scikit-learn regressor, such as ExtraTreesRegressor(), not {regressor!r}.")
+            raise InputError(
+                f"{name} takes a scikit-learn regressor, such as ExtraTreesRegressor(), not {regressor!r}."
+            )
         features = own if features is None else as_features(features)
         if features is not None and not features.linear:
             raise InputError(f"{name} takes a regressor or linear features. For a network, use vf.Replay.")
@@ -358,7 +360,9 @@ class FittedValue(_Fitted):
         if ratio is None and self.target_policy is not None:
             if data.actions is None or data.coded.action is None or data.behavior_probability is None:
                 raise InputError("A target_policy needs action and behavior_probability in the data, or ratio.")
-            chances = Policy(self.target_policy, data.states, data.actions).probabilities(data.coded.state, data.allowed)
+            chances = Policy(self.target_policy, data.states, data.actions).probabilities(
+                data.coded.state, data.allowed
+            )
             ratio = chances[np.arange(len(data)), data.coded.action] / data.behavior_probability
         if ratio is not None and not ratio.any():
             raise InputError("Every ratio is 0: the data holds no action that the target policy would take.")
