@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from valuefit.analysis import chains, outcomes
+from valuefit.analysis.exact import LinearAnalysis
 from valuefit.analysis.outcomes import Outcomes
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
@@ -184,11 +185,15 @@ class FiniteMDP(Problem):
         rows = np.arange(len(self.start), dtype=np.float64)[:, None]
         return Policy(policy, self.states, self.actions).probabilities(rows, self.allowed)
 
-    def pair_model(self) -> tuple[Any, Floats]:
-        """P, sparse with a row for each pair and no entry for what ends the episode; and r, as (states, actions)."""
+    def pair_model(self, paying: bool = False) -> tuple[Any, Floats]:
+        """P, sparse with a row for each pair and no entry for what ends the episode; and r, as (states, actions).
+
+        If `paying`, each entry of P is multiplied by its reward.
+        """
         listed = self.outcomes
         going = listed.picked(~listed.ends)
-        moves = sparse.csr_array((going.chance, (going.pair, going.successor)), (self.allowed.size, len(self.start)))
+        entries = going.chance * going.reward if paying else going.chance
+        moves = sparse.csr_array((entries, (going.pair, going.successor)), (self.allowed.size, len(self.start)))
         return moves, listed.totals(listed.chance * listed.reward)
 
     def choices(self, policy: Any = None) -> Any:
@@ -265,3 +270,21 @@ class FiniteMDP(Problem):
         """The long-run share of time in each state, from `start`. An episode that ends is followed by a new one."""
         moves, _, ending = self.chain(policy)
         return chains.long_run(moves, ending, self.start)
+
+    def analyze(
+        self,
+        features: Any = None,
+        policy: Any = None,
+        distribution: Any = None,
+        *,
+        behavior: Any = None,
+        discount: float | None = None,
+        trace_decay: float = 0.0,
+        of: str = "states",
+    ) -> LinearAnalysis:
+        """Projections, fixed points, errors and expected updates, for features or a matrix with a row for each state.
+
+        States are sampled by `distribution`, or as the `behavior` policy visits them, or else as `policy` does.
+        With `of="actions"`, the distribution may have a weight for each pair.
+        """
+        return LinearAnalysis(self, features, policy, distribution, behavior, discount, trace_decay, of)

@@ -8,12 +8,13 @@ import numpy as np
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.transitions import Transitions
 from valuefit.incremental import agent as codes
-from valuefit.incremental import defaults, training
+from valuefit.incremental import defaults, explain, training
 from valuefit.incremental.gradients import Residual
 from valuefit.incremental.learner import TRACES, Learner
 from valuefit.incremental.rules import Rule
 from valuefit.incremental.schedules import Adaptive
 from valuefit.incremental.signatures import extends
+from valuefit.problems.lookup import as_problem
 
 
 class Controller(Learner):
@@ -79,7 +80,12 @@ class Controller(Learner):
         With neither count, finish an interrupted run, or else spend the default budget. `callback(learner)` is
         called about 20 times a second, and stops the run if it returns true. Ctrl-C keeps what was learned.
         """
-        training.train(self, problem, steps, episodes, callback)
+        self._problem = problem = as_problem(problem)
+        try:
+            training.train(self, problem, steps, episodes, callback)
+            explain.check_growth(self, self._rehearsal)
+        finally:
+            vars(self).pop("_problem", None)
         return self
 
     def act(self, state: Any, *, explore: bool = False, allowed: Any = None) -> Any:

@@ -11,7 +11,10 @@ GROWTH = 1000.0
 
 
 class Guard(Part):
-    """No return exceeds the largest reward times the horizon, so large but correct values never trip it."""
+    """No return exceeds the largest reward times the horizon, so large but correct values never trip it.
+
+    A step costs one comparison, with the record so far. Only a new record is weighed against the limit.
+    """
 
     largest_reward: float
     horizon: float
@@ -20,18 +23,36 @@ class Guard(Part):
     """The largest initial weight."""
     first_value: float
     """The most that the initial weights could give for a state seen so far."""
+    explained: float
     limit: float
+    record: float
+    examined: float
+    """The record when Python last looked for slow growth."""
+    total_log_norm: float
+    norms: float
+    stretch: float
+    """How far past 1 the longest x has been, as a multiple of the usual. Sound weights overshoot in step with it."""
 
     def admits(self, size: float, row: Row, next_row: Row, steps: int) -> bool:
         """Whether a value, or a change in one, is believable. NaN is not."""
-        if size <= self.limit:
-            return True
+        return size <= self.record or self._admits_record(size, row, next_row, steps)
+
+    @kernel(inline=False)
+    def _admits_record(self, size: float, row: Row, next_row: Row, steps: int) -> bool:
+        if row.norm > 0.0:
+            self.total_log_norm += math.log(row.norm)
+            self.norms += 1.0
+            usual = math.exp(self.total_log_norm / self.norms)
+            self.stretch = max(self.stretch, math.sqrt(max(row.norm, next_row.norm) / usual) - 1.0)
         self.refresh(row, steps)
         self.refresh(next_row, steps)
-        return size <= self.limit
+        if not size <= self.limit:
+            return False
+        self.record = size
+        return True
 
     @kernel(inline=False)
     def refresh(self, row: Row, steps: int) -> None:
         self.first_value = max(self.first_value, self.first_weight * math.sqrt(row.count * row.norm))
-        explained = self.largest_reward * min(self.horizon, steps + 1.0) + self.first_value
-        self.limit = min(GROWTH * explained, 1e300)
+        self.explained = self.largest_reward * min(self.horizon, steps + 1.0) + self.first_value
+        self.limit = min(GROWTH * self.explained * (1.0 + self.stretch), 1e300)

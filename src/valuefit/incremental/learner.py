@@ -101,7 +101,23 @@ class Learner(WeightedModel):
         """The optional columns that go into a `Feed` as they are, or None if every row needs `_columns`."""
         return None
 
+    def _follows_td(self) -> bool:
+        """Whether this method is unstable where TD is, so that a diagnosis of TD explains it."""
+        return self._only_decay() is None
+
+    def _likely_cause(self) -> str:
+        """Why this method diverges, for when the data cannot say."""
+        if not self._follows_td():
+            return "This method is stable at a small enough step size, but large ratios or features can throw it."
+        safe = "GradientTD" if hasattr(self, "of") else "GradientQ"
+        return f"Either bootstrapping is unstable here, as vf.diagnose can tell and {safe} avoids, or steps overshoot."
+
     # Learning.
+
+    @property
+    def trace_decay_(self) -> float:
+        """The λ in use."""
+        return self._agent.step.trace_decay
 
     @property
     def steps_(self) -> int:
@@ -233,6 +249,7 @@ class Learner(WeightedModel):
         width = max(numbers_a_row(rows, self.features_.sparse) for rows in (data.coded.state, data.coded.next_state))
         for part in chunks(len(data), width):
             self._run(make_feed(self, data, columns, part), data)
+        explain.check_growth(self, lambda: data)
 
     def _open_ended(self) -> int | None:
         """Default rates that fell to zero with the end of a `learn` would learn nothing from more data."""
@@ -270,8 +287,12 @@ class Learner(WeightedModel):
         if fault == codes.NOT_BINARY:
             raise InputError(_NOT_BINARY)
         if fault == codes.DIVERGED:
-            raise explain.divergence(self, data)
+            raise explain.divergence(self, self._rehearsal() if data is None else data)
         raise InputError(f"At step {agent.steps + 1:,} the action is not allowed, or no action is.")
+
+    def _rehearsal(self) -> Transitions | None:
+        """Experience to explain a failure by, if a simulator is at hand."""
+        return explain.rehearsal(self, vars(self)["_problem"]) if "_problem" in vars(self) else None
 
     # Building.
 

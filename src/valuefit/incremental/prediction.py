@@ -3,13 +3,11 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
-from valuefit.core.errors import InputError, unknown
+from valuefit.analysis import targets
+from valuefit.core.errors import unknown
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
-from valuefit.experience.policies import Policy
 from valuefit.incremental import agent as codes
 from valuefit.incremental.forward import WholeReturn
 from valuefit.incremental.learner import Learner
@@ -83,28 +81,11 @@ class Predictor(Learner):
                 "ratio": data.ratio,
                 "next_action": data.coded.next_action if data.ratio is None else None,
             }
-        if data.actions is None or data.coded.action is None:
-            raise InputError("A target_policy needs the action in the data.")
         if self.actions is not None and self.actions_ is None:
             data = data.recoded(data.states, self._declared_actions(None))
-        assert data.actions is not None
-        policy, ratio = Policy(self.target_policy, data.states, data.actions), data.ratio
-        if ratio is None:
-            if data.behavior_probability is None and self._needs_ratios():
-                raise InputError(
-                    f"For a target_policy, this {type(self).__name__} needs behavior_probability or ratio in the data. "
-                    "TD and GradientTD with of='actions' need neither."
-                )
-            # For Q with unknown behaviour, π alone decays the trace: Tree Backup, which is right for any.
-            ratio = policy.probabilities(data.coded.state, data.allowed)[np.arange(len(data)), data.coded.action]
-            ratio = ratio if data.behavior_probability is None else ratio / data.behavior_probability
-        if self.of == "states":
-            return {"ratio": ratio}
-        chances, going = np.zeros((len(data), len(data.actions))), ~data.terminated
-        if going.any():
-            allowed = None if data.next_allowed is None else data.next_allowed[going]
-            chances[going] = policy.probabilities(data.coded.next_state[going], allowed)
-        return {"ratio": ratio, "next_chances": chances}
+        policy = targets.bound_policy(self.target_policy, data)
+        columns = {"ratio": targets.ratios(policy, data, self._needs_ratios())}
+        return columns if self.of == "states" else columns | {"next_chances": targets.next_chances(policy, data)}
 
     def learn(
         self,
