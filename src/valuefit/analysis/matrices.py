@@ -40,7 +40,11 @@ def dense(matrix: Any) -> Floats:
     return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
-def as_row(vector: Floats, like: Any) -> Any:
+def finite(matrix: Any) -> bool:
+    return bool(np.isfinite(matrix.data if sparse.issparse(matrix) else matrix).all())
+
+
+def as_row(vector: Any, like: Any) -> Any:
     """A matrix of one row, sparse if `like` is."""
     return sparse.csr_array(vector[None]) if sparse.issparse(like) else vector[None]
 
@@ -111,6 +115,7 @@ def following(features: Features, states: Any, going: Flags, chances: Floats | N
         return features.matrix(states)[0]
     matrix, allowed = features.matrix(states, chances > 0)
     if features.joint:
+        assert allowed is not None
         chances = chances * allowed
         totals = chances.sum(axis=1, keepdims=True)
         return np.einsum("ia,iak->ik", chances / np.where(totals > 0, totals, 1.0), matrix)

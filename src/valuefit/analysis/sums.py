@@ -95,6 +95,9 @@ class Sums:
                 a[k], b[k] = a[k] + outer_sum(mine.trace, theirs.change), b[k] + mine.trace.T @ theirs.reward
         return Sums(a, b, added(self.c, other.c), self.rows + other.rows, self.edges + other.edges, seams)
 
+    def finite(self) -> bool:
+        return all(map(matrices.finite, [*self.a, *self.b, self.c]))
+
 
 def over_chunks(features: Features, rows: int, function: Callable[[slice], Any]) -> Any:
     """The total of a function of each chunk of rows, on all cores."""

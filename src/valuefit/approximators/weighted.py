@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.approximators.dense import DenseStore
-from valuefit.approximators.greedy import Greedy, Query
+from valuefit.approximators.greedy import Greedy, Query, fused
 from valuefit.approximators.model import Model, chunks, numbers_a_row
 from valuefit.approximators.sparse import SparseStore
 from valuefit.approximators.store import Store
@@ -55,7 +55,9 @@ class WeightedModel(Model):
             raise InputError(f"{name} must be a number or have shape {shape} or {shape[1:]}, not {weights.shape}.")
         return self.sign * np.broadcast_to(weights, shape)
 
-    def compiled_policy(self) -> Greedy | None:
+    def compiled_policy(self) -> Any:
+        if policy := fused(self.features_, self._store(), self.usable_):
+            return policy
         return self._greedy() if self.features_.columns == self.states_.dimension else None
 
     def _greedy(self) -> Greedy:

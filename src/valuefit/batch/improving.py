@@ -1,0 +1,184 @@
+"""LSPI's passes over data. Only N = Σ x x'ᵀ depends on the policy, so a pass touches the rows whose action changed."""
+
+import dataclasses
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from valuefit.analysis import matrices
+from valuefit.analysis.matrices import added, in_blocks, outer_sum
+from valuefit.core.arrays import Flags, Floats, Ints
+from valuefit.core.executors import on_cores
+from valuefit.core.transitions import Transitions
+from valuefit.features.base import Features
+
+_NONE = -1
+"""In place of an action: none has been chosen yet, or none is allowed."""
+_KEPT_BYTES = {"dense": 2**31, "sparse": 2**28}
+"""Features are kept between passes up to this size, and computed again beyond it."""
+_FEW_ACTIONS = 4
+_WORTH_THREADS = 2**20
+
+
+@dataclasses.dataclass(frozen=True)
+class GreedyPolicy:
+    """The best allowed action under `weights`, (blocks, size). One that is not `usable` is a last resort."""
+
+    weights: Floats
+    usable: Flags
+
+    def choose(self, there: Any, allowed: Flags | None) -> Ints:
+        values = there @ self.weights[0] if there.ndim == 3 else there @ np.ascontiguousarray(self.weights.T)
+        if allowed is None and self.usable.all():
+            return values.argmax(axis=1)
+        allowed = np.ones(values.shape, dtype=bool) if allowed is None else allowed
+        preferred = allowed & self.usable
+        candidates = np.where(preferred.any(axis=1, keepdims=True), preferred, allowed)
+        return np.where(candidates.any(axis=1), np.where(candidates, values, -np.inf).argmax(axis=1), _NONE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Tally:
+    """Named totals that add up. A matrix's key holds the block of weights that its rows belong to."""
+
+    totals: dict[Any, Any]
+
+    def __add__(self, other: "Tally") -> "Tally":
+        shared = {key: added(self.totals[key], other.totals[key]) for key in self.totals.keys() & other.totals.keys()}
+        return Tally(self.totals | other.totals | shared)
+
+
+class _Piece:
+    """Rows that share a block of weights, and that either all terminate or all go on."""
+
+    def __init__(self, data: Transitions, rows: Ints, features: Features, keep: bool) -> None:
+        self.data, self.rows, self.features, self.keep = data, rows, features, keep
+        self.block = 0 if features.joint else int(self._actions()[0])
+        self.going = not data.terminated[rows[0]]
+        self.chosen: Any = np.full(len(rows) * self.going, _NONE, dtype=np.int32)
+        self._here: Any = None
+        self._there: Any = None
+
+    def _actions(self, picked: Any = slice(None)) -> Ints:
+        assert self.data.coded.action is not None
+        return self.data.coded.action[self.rows[picked]]
+
+    def here(self, picked: Any = slice(None)) -> Any:
+        if self._here is not None:
+            return self._here if isinstance(picked, slice) else self._here[picked]
+        action = self._actions(picked) if self.features.joint else None
+        here = matrices.taken(self.features, self.data.coded.state[self.rows[picked]], action)
+        if self.keep and isinstance(picked, slice):
+            self._here = here
+        return here
+
+    def there(self) -> tuple[Any, Flags | None]:
+        if self._there is not None:
+            return self._there
+        allowed = None if self.data.next_allowed is None else self.data.next_allowed[self.rows]
+        there = self.features.matrix(self.data.coded.next_state[self.rows], allowed)
+        if self.keep:
+            self._there = there
+        return there
+
+    def begin(self, policy: GreedyPolicy) -> Tally:
+        """C and b, and N for the first policy."""
+        here = self.here()
+        fixed = {("c", self.block): outer_sum(here, here), ("b", self.block): here.T @ self.data.reward[self.rows]}
+        self.chosen[:] = _NONE
+        return Tally(fixed) + self.follow(policy, here=here)
+
+    def follow(self, policy: GreedyPolicy, before: GreedyPolicy | None = None, here: Any = None) -> Tally:
+        """The change in N from the policy `before`, or else from the last one followed."""
+        if not self.going:
+            return Tally({"changed": 0})
+        there, allowed = self.there()
+        old, new = self.chosen if before is None else before.choose(there, allowed), policy.choose(there, allowed)
+        moved, self.chosen = np.flatnonzero(old != new), new.astype(np.int32)
+        if not len(moved):
+            return Tally({"changed": 0})
+
+        def both(rows: Ints) -> tuple[Any, Any]:
+            if len(rows) == len(new):
+                return self.here() if here is None else here, there
+            return self.here(rows) if here is None else here[rows], there[rows]
+
+        change = (_dense_change if there.ndim == 2 and not sparse.issparse(there) else _change)(
+            both, moved, old[moved], new[moved], self.features.actions_
+        )
+        return Tally({"changed": len(moved), ("n", self.block): change})
+
+    def outside(self, weights: Floats, low: float, high: float) -> Tally:
+        values = self.here() @ weights[self.block]
+        return Tally({"outside": int(((values < low) | (values > high)).sum())})
+
+
+def _change(both: Callable[[Ints], tuple[Any, Any]], moved: Ints, old: Ints, new: Ints, actions: int) -> Any:
+    """For joint or sparse features."""
+    here, there = both(moved)
+
+    def under(action: Ints) -> Any:
+        some = np.maximum(action, 0)
+        picked = there[np.arange(len(action)), some] if there.ndim == 3 else in_blocks(there, some, actions)
+        return matrices.scaled(picked, None if action.min() >= 0 else action >= 0)
+
+    return outer_sum(here, under(new) if old.max() < 0 else under(new) - under(old))
+
+
+def _dense_change(both: Callable[[Ints], tuple[Any, Any]], moved: Ints, old: Ints, new: Ints, actions: int) -> Floats:
+    """Rows that move between the same two actions share one product, which leaves one block and enters the other."""
+    nowhere, change = np.full(len(moved), _NONE), None
+    for source, target in [(old, new)] if actions <= _FEW_ACTIONS else [(old, nowhere), (nowhere, new)]:
+        move = (source + 1) * (actions + 1) + target + 1
+        for kind in np.flatnonzero(np.bincount(move)[1:]) + 1:
+            product = outer_sum(*both(moved[move == kind]))
+            if change is None:
+                change = np.zeros((len(product), actions + 1, len(product)))
+            change[:, kind // (actions + 1)] -= product
+            change[:, kind % (actions + 1)] += product
+    assert change is not None
+    return change[:, 1:].reshape(len(change), -1)
+
+
+class Pieces:
+    """Coded transitions, cut into pieces that all cores work on."""
+
+    def __init__(self, data: Transitions, features: Features, keep: bool = True) -> None:
+        assert data.coded.action is not None
+        kind = data.terminated.astype(np.min_scalar_type(2 * features.actions_))
+        if not features.joint:
+            kind += 2 * data.coded.action.astype(kind.dtype)
+        order, length = np.argsort(kind, kind="stable"), matrices.chunk_rows(features)
+        numbers = features.width_ * (1 + (features.actions_ if features.joint else 1))
+        kept = keep * (_KEPT_BYTES["sparse"] // 12 if features.sparse else _KEPT_BYTES["dense"] // 8) // numbers
+        self._threaded = len(data) * numbers > _WORTH_THREADS
+        self._pieces = [
+            _Piece(data, order[start : min(start + length, end)], features, start < kept)
+            for first, end in itertools.pairwise([0, *np.cumsum(np.bincount(kind))])
+            for start in range(first, end, length)
+        ]
+
+    def total(self, method: str, *arguments: Any) -> Tally:
+        """The sum of a method of each piece: `begin`, `follow` or `outside`."""
+        call = operator.methodcaller(method, *arguments)
+        tallies: Iterator[Tally] = on_cores(call, self._pieces) if self._threaded else map(call, self._pieces)
+        return functools.reduce(operator.add, tallies)
+
+
+def assembled(tally: Tally, name: str, features: Features) -> Any:
+    """The whole of C or N from a tally's blocks."""
+    size, blocks = features.size_, 1 if features.joint else features.actions_
+    width = size if name == "c" else blocks * size
+    if features.sparse:
+        parts = [tally.totals.get((name, block), sparse.csr_array((size, width))) for block in range(blocks)]
+        return (sparse.block_diag if name == "c" else sparse.vstack)(parts, format="csr")
+    whole = np.zeros((blocks * size, blocks * size))
+    for block in range(blocks):
+        rows = slice(block * size, (block + 1) * size)
+        whole[rows, rows if name == "c" else slice(None)] = tally.totals.get((name, block), 0.0)
+    return whole

@@ -1,0 +1,258 @@
+"""Prediction in one solve: least-squares Monte Carlo, and LSTD(λ) (Bradtke & Barto 1996; Boyan 2002)."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from valuefit.analysis.sums import Sums, sums_of
+from valuefit.approximators.model import chunks
+from valuefit.batch import packing, recursive
+from valuefit.batch.linear import Coder, LinearLearner, as_episodes
+from valuefit.batch.recursive import Recursion
+from valuefit.batch.returns import Returns, returns_of
+from valuefit.batch.solving import Solver
+from valuefit.batch.sources import Source
+from valuefit.core import checks
+from valuefit.core.arrays import Flags, Floats
+from valuefit.core.errors import InputError, unknown
+from valuefit.core.states import StateSpace
+from valuefit.core.transitions import Transitions
+from valuefit.experience.targets import ratios
+
+
+class Predictor(LinearLearner):
+    """Keeps sums, and solves them when it is next read, so that many calls of `partial_fit` cost one solve.
+
+    With several signals or discounts, values have shape (n, signals, discounts) and weights have shape
+    (signals, discounts, features). An axis is left out where one number was given.
+    """
+
+    target_policy: Any
+    trace_decay: Any = 0.0
+    signals_: tuple[int, ...]
+    _total: Any = None
+
+    def _summing(self) -> Callable[[Transitions], Any]:
+        """A function from a batch to its sums, small enough to send to a worker."""
+        raise NotImplementedError
+
+    def _sums(self) -> Sums:
+        return self._total
+
+    def _check_parameters(self) -> None:
+        checks.number("trace_decay", self.trace_decay, 0, 1)
+        if vars(self).get("trace_decay_", self.trace_decay) != self.trace_decay:
+            raise InputError("The sums so far are for another trace_decay. Call fit to start afresh.")
+
+    def _follows_episodes(self) -> bool:
+        return self.trace_decay > 0
+
+    def _take(self, source: Source) -> None:
+        if self.of_actions and source.signals:
+            raise InputError(f"{type(self).__name__} takes one reward a row.")
+        if vars(self).setdefault("signals_", source.signals) != source.signals:
+            raise InputError(f"A row's reward had shape {self.signals_} before, and has {source.signals} now.")
+        self.trace_decay_ = self.trace_decay
+        self._total = self._with(source)
+        for name in ("_solved", "_quick"):
+            vars(self).pop(name, None)
+
+    def _with(self, source: Source) -> Any:
+        with np.errstate(over="ignore", invalid="ignore"):
+            more = source.total(self._summing())
+            total = more if self._total is None else self._total + more
+        if not total.finite():
+            raise InputError("The sums overflowed. Scale features and rewards down; with ratios, use LSTD with less λ.")
+        return total
+
+    def fit(self, data: Any) -> Self:
+        """Start afresh, on `Transitions`, `Shards` or a folder of shards."""
+        fresh = self._blank()._went_on(data)
+        fresh._solved  # noqa: B018
+        return self._become(fresh)
+
+    def update(self, state: Any, action: Any = None, reward: Any = None, next_state: Any = None, **more: Any) -> Self:
+        """Go on with one transition. `more` takes the other columns of `Transitions`, such as `terminated`."""
+        for name in more.keys() - set(Transitions.__init__.__annotations__):
+            raise unknown("argument", name, Transitions.__init__.__annotations__)
+        if next_state is None and not more.get("terminated"):
+            raise InputError("update needs next_state, unless the episode has terminated.")
+        space = vars(self).get("states_") or getattr(self.features, "states_", None)
+        if space is None:
+            space = StateSpace.unbounded(state.shape[-1:] if hasattr(state, "toarray") else np.shape(state))
+            if self.features is None or getattr(self.features, "needs_sample", lambda _: False)(space):
+                raise InputError("One step cannot tell what features suit. Give some, with low= and high= if need be.")
+        if self.of_actions and self.actions is None and not hasattr(self, "states_"):
+            raise InputError(f"One step cannot tell {type(self).__name__} what actions there are. Give actions=.")
+        given = {"action": action, "reward": reward, **more}
+        columns = {name: [value] for name, value in given.items() if value is not None}
+        for name, value in (("state", state), ("next_state", state if more.get("terminated") else next_state)):
+            columns[name] = space.decode(space.encode(value, name)[0])
+        actions = vars(self).get("actions_") or self.actions
+        return self.partial_fit(Transitions(**columns, states=space, actions=actions))
+
+    @functools.cached_property
+    def _solved(self) -> tuple[Floats, list[int | None]]:
+        """Weights of shape (discounts, signals, features), and each system's rank."""
+        if self._total is None:
+            raise AttributeError(f"This {type(self).__name__} has learned nothing yet.")
+        if isinstance(self._total, Recursion):
+            return self._total.weights, [None] * len(self._total.weights)
+        sums, weights, ranks = self._sums(), [], []
+        for a, b in zip(sums.a, sums.b, strict=True):
+            solver = Solver(a, sums.c.diagonal(), self.ridge_)
+            weights.append(solver(b).T)
+            ranks.append(solver.rank)
+        return np.array(weights), ranks
+
+    @property
+    def solution_(self) -> Floats:  # type: ignore[override]
+        return self._solved[0][0, 0].reshape(-1, self.features_.size_)
+
+    @property
+    def rank_(self) -> Any:
+        """The rank of A, or a list with several discounts. None with a ridge, or from the sparse solver."""
+        return self._solved[1] if np.ndim(self.discount_) else self._solved[1][0]
+
+    @property
+    def _axes(self) -> tuple[int, ...]:
+        return (*self.signals_, *np.shape(self.discount_))
+
+    @property
+    def weights_(self) -> Floats:
+        """A copy of the weights, with features on the last axis."""
+        if not (hasattr(self, "signals_") and self._axes):
+            return super().weights_
+        return self.sign * self._solved[0].transpose(1, 0, 2).reshape(*self._axes, -1) + 0.0
+
+    def _coded_state_values(self, rows: Any, allowed: Flags | None) -> Floats:
+        if not self._axes:
+            return super()._coded_state_values(rows, allowed)
+        weights = (self.sign * self.weights_).reshape(-1, self.features_.size_).T
+        values = np.empty((rows.shape[0], weights.shape[1]))
+        for part in chunks(len(values), self.features_.width_):
+            values[part] = self.features_.matrix(rows[part])[0] @ weights
+        return values.reshape(len(values), *self._axes)
+
+    def __getstate__(self) -> dict[str, Any]:
+        learned = {} if self._total is None else {"total": packing.pack(self._total), "_solved": self._solved}
+        return super().__getstate__() | learned
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._total = packing.unpack(vars(self).pop("total", None))
+
+    def _opened(self, supplied: dict[str, Any]) -> None:
+        self.target_policy = supplied.get("target_policy", self.target_policy)
+        super()._opened(supplied)
+
+
+def _td_sums(coder: Coder, policy: Any, discount: Any, trace_decay: float, data: Transitions) -> Sums:
+    data = coder(data)
+    return sums_of(data, coder.features, discount, trace_decay, ratios(policy, data, of_states=True))
+
+
+class LSTD(Predictor):
+    """The weights at which TD(λ)'s updates over the data sum to zero.
+
+    The policy is the one that made the data, unless there is a `target_policy` or the data carries `ratio`.
+    `ridge` adds that multiple of the identity to A. `recursive` keeps the weights up to date after every row, at a
+    cost of features² a row; its ridge is 1e-6 unless given.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        discount: Any = None,
+        trace_decay: float = 0.0,
+        recursive: bool = False,
+        ridge: float | None = None,
+        target_policy: Any = None,
+        actions: Any = None,
+        seed: int | None = None,
+    ) -> None:
+        self.features = features
+        self.discount = discount
+        self.trace_decay = trace_decay
+        self.recursive = recursive
+        self.ridge = ridge
+        self.target_policy = target_policy
+        self.actions = actions
+        self.seed = seed
+
+    def _summing(self) -> Callable[[Transitions], Sums]:
+        return functools.partial(_td_sums, self._coder(), self.target_policy, self.discount_, self.trace_decay)
+
+    def _with(self, source: Source) -> Any:
+        if not (self.recursive if self._total is None else isinstance(self._total, Recursion)):
+            return super()._with(source)
+        if source.held is None:
+            raise InputError("Recursive LSTD takes one row after another. For shards, leave recursive out.")
+        data, discounts = self._coder()(source.held), np.ravel(self.discount_).tolist()
+        self.ridge_ = checks.positive("ridge", self.ridge_ or (recursive.RIDGE if self.ridge is None else 0))
+        so_far = self._total or Recursion.start(self.features_.size_, len(discounts), data.reward[0].size, self.ridge_)
+        return so_far.after(data, self.features_, discounts, self.trace_decay, ratios(self.target_policy, data, True))
+
+
+def _return_sums(coder: Coder, policy: Any, discount: Any, data: Transitions) -> Returns:
+    data = coder(data)
+    return returns_of(data, coder.features, discount, ratios(policy, data, of_states=True))
+
+
+class LSMC(Predictor):
+    """Regression on the return from each state, or on given targets: `fit(states, targets)`.
+
+    A cut episode is closed with the fitted value of its last state. Off-policy, each return is weighted by the
+    product of the ratios from its step on.
+    """
+
+    _given_targets = False
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        discount: Any = None,
+        ridge: float | None = None,
+        target_policy: Any = None,
+        actions: Any = None,
+        seed: int | None = None,
+    ) -> None:
+        self.features = features
+        self.discount = discount
+        self.ridge = ridge
+        self.target_policy = target_policy
+        self.actions = actions
+        self.seed = seed
+
+    def fit(self, data: Any, targets: Any = None) -> Self:
+        """Start afresh, on transitions or shards; or on states, with a target or a row of targets for each."""
+        if targets is None:
+            return super().fit(data)
+        return self._become(self._blank().partial_fit(data, targets))
+
+    def partial_fit(self, data: Any, targets: Any = None) -> Self:
+        """Go on with more transitions, or more states and targets."""
+        if targets is None:
+            return super().partial_fit(data)
+        twin = self._twin()
+        twin._given_targets = True
+        twin._went_on(as_episodes(self, data, targets))
+        del twin._given_targets
+        return self._become(twin)
+
+    def _checked_discount(self, problem: Any) -> Any:
+        return 1.0 if self.discount is None and self._given_targets else super()._checked_discount(problem)
+
+    def _follows_episodes(self) -> bool:
+        return True
+
+    def _summing(self) -> Callable[[Transitions], Returns]:
+        policy = None if self._given_targets else self.target_policy
+        return functools.partial(_return_sums, self._coder(), policy, self.discount_)
+
+    def _sums(self) -> Sums:
+        return self._total.closed()

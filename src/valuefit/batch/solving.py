@@ -1,0 +1,88 @@
+"""Solving A w = b so that the answer does not depend on the units of a feature."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
+
+from valuefit.analysis.matrices import dense, finite
+from valuefit.core.arrays import Floats
+from valuefit.core.errors import InputError
+
+MOST_RANKED = 2000
+"""Sparse features with more weights in use than this go to the sparse solver, which gives no rank."""
+SMALL_RIDGE = 1e-8
+"""For features scaled to unit root mean square, and a matrix of means."""
+_NEGLIGIBLE = 1e-12
+"""A scaled matrix's singular values below this are rounding error."""
+_SURELY_REGULAR = 1e-10
+
+
+class Solver:
+    """Solves (A + ridge · I) w = b. `squares` is Σ x² for each feature; one that is never active gets weight 0.
+
+    With no ridge, a singular system gets the solution of least norm once each feature has unit root mean square, and
+    `rank` is set by the first solve. Without `ranked`, a small ridge stands in for that.
+    """
+
+    def __init__(self, a: Any, squares: Floats, ridge: float = 0.0, ranked: bool = True) -> None:
+        if not (finite(a) and finite(squares)):
+            raise InputError(_OVERFLOW)
+        self.rank: int | None = None
+        self._used = used = np.flatnonzero(squares > 0)
+        self._scale = scale = 1 / np.sqrt(squares[used])
+        if len(used) < len(squares):
+            a = a[used][:, used]
+        large = sparse.issparse(a) and len(used) > MOST_RANKED
+        diagonal = ridge * scale * scale if ridge or (ranked and not large) else np.full(len(used), SMALL_RIDGE)
+        if large:
+            scaling = sparse.diags_array(scale)
+            self._solve = _sparse_solver(scaling @ a @ scaling + sparse.diags_array(diagonal))
+            return
+        self._matrix = dense(a) * scale[:, None]
+        self._matrix *= scale
+        self._matrix[np.diag_indices(len(used))] += diagonal
+        self._ranked = ranked and not ridge
+        self._solve = self._regular() or self._singular
+
+    def __call__(self, b: Floats) -> Floats:
+        """Weights of the shape of b, which may have a column for each of several signals."""
+        if not np.isfinite(b).all():
+            raise InputError(_OVERFLOW)
+        weights, scale = np.zeros(b.shape), self._scale.reshape(-1, *[1] * (b.ndim - 1))
+        weights[self._used] = scale * self._solve(scale * b[self._used])
+        return weights
+
+    def _regular(self) -> Callable[[Floats], Floats] | None:
+        """An LU factorisation, unless the matrix may be singular."""
+        if not self._matrix.size:
+            self.rank = 0
+            return lambda b: b
+        factors, pivots, singular = linalg.lapack.dgetrf(self._matrix.T)
+        if singular or (self._ranked and linalg.lapack.dgecon(factors, self._norm())[0] < _SURELY_REGULAR):
+            return None
+        self.rank = len(factors) if self._ranked else None
+        return lambda b: linalg.lu_solve((factors, pivots), b, trans=1, check_finite=False)
+
+    def _norm(self) -> float:
+        """A is a difference of sums near 1, so its rounding error is no smaller than theirs."""
+        return max(np.abs(self._matrix).sum(axis=1).max(), 1.0)
+
+    def _singular(self, b: Floats) -> Floats:
+        largest = np.linalg.norm(self._matrix, axis=0).max()
+        if largest < _NEGLIGIBLE:
+            self.rank = 0
+            return np.zeros(b.shape)
+        cutoff = _NEGLIGIBLE * max(1.0, 1 / largest)
+        weights, _, rank, _ = linalg.lstsq(self._matrix, b, cutoff, check_finite=False, lapack_driver="gelsy")
+        self.rank = int(rank)
+        return weights
+
+
+def _sparse_solver(matrix: Any) -> Callable[[Floats], Floats]:
+    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True}).solve
+
+
+_OVERFLOW = "The least-squares sums overflowed. Scale the features and rewards down; with ratios, lower trace_decay."
