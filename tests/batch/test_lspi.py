@@ -34,7 +34,11 @@ def empirical_optimum(data, discount, states=5, actions=3):
     np.add.at(counts, pair, 1)
     values = np.where(counts > 0, 0.0, -np.inf)
     for _ in range(2000):
-        onward = values[data.next_state] if data.next_allowed is None else np.where(data.next_allowed, values[data.next_state], -np.inf)
+        onward = (
+            values[data.next_state]
+            if data.next_allowed is None
+            else np.where(data.next_allowed, values[data.next_state], -np.inf)
+        )
         totals = np.zeros(counts.shape)
         np.add.at(totals, pair, data.reward + discount * np.where(data.terminated, 0, onward.max(axis=1)))
         values = np.where(counts > 0, totals / np.maximum(counts, 1), -np.inf)
