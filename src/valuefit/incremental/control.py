@@ -53,7 +53,8 @@ class Controller(Learner):
         return defaults.step_size(self.features_, self.planned_)
 
     def _default_exploration(self) -> Any:
-        return defaults.exploration(self.planned_)
+        own = getattr(self.features_, "default_exploration", None)
+        return defaults.exploration(self.planned_) if own is None else own(self)
 
     def _default_discount(self) -> float | None:
         """A log has no default, as there the discount is part of the question."""

@@ -228,7 +228,8 @@ class Learner(WeightedModel):
                     f"This model has learned from {'costs' if self.costs_ else 'rewards'}; do not mix the two."
                 )
             self.costs_ = data.costs
-            self._agent.store.write(-self._agent.store.read())
+            if self.features_.linear:
+                self._agent.store.write(-self._agent.store.read())
         data = data.recoded(self.states_, self.actions_)
         self.features_.check(data.coded.state)
         self.features_.check(data.coded.next_state, unused=data.terminated)
@@ -336,6 +337,8 @@ class Learner(WeightedModel):
             store.write(self._checked_weights("initial_weights", self.initial_weights, store.read().shape))
         if self.initial_weights is not None or not self.features_.linear:
             guard.first_weight = np.abs(store.read()).max()
+        if not self.features_.linear:
+            guard.first_value = self.features_.first_value(store)  # type: ignore[attr-defined]
         self._agent.explorer.random.counter = derive(self.seed, 2)
         self._resume(planning=True)
 
@@ -374,6 +377,8 @@ class Learner(WeightedModel):
             values=np.zeros(outputs),
             target=self._target(),
         )
+        if not features.linear:
+            self._agent.store.step = self._agent.step  # type: ignore[attr-defined]  # Adam reads α
         self._replayer = Replayer(agent=self._agent, row=features.row())
         if features.columns != self.states_.dimension:
             self._agent.even.columns = self._agent.odd.columns = 1  # grows with the fullest sparse state
@@ -388,6 +393,8 @@ class Learner(WeightedModel):
         if self.discount is not None:
             self.discount_ = checks.number("discount", self.discount, 0, 1)
         agent.discount = self.discount_
+        if not self.features_.linear:
+            agent.store.sign = self.sign  # type: ignore[attr-defined]  # negated weights would not negate the values
         agent.guard.horizon = 1 / (1 - self.discount_) if self.discount_ < 1 else math.inf
         agent.step.trace_decay = self._checked_decay()
         if (step_size := self.step_size) is None:
