@@ -1,0 +1,155 @@
+"""A small neural network, to give a learner in place of features."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from valuefit.approximators.perceptron import NetworkRow, NetworkStore, Perceptron
+from valuefit.core import checks
+from valuefit.core.arrays import Floats, Ints
+from valuefit.core.errors import InputError, unknown
+from valuefit.core.random import derive
+from valuefit.features.ranges import BoxEncoder, Ranged
+
+_CHOICES = {"activation": ("relu", "tanh"), "optimizer": (None, "adam", "sgd"), "precision": ("single", "double")}
+_MOST_INDICATORS = 1024
+_MOST_LAYERS = 64
+_REACH = 1.0
+"""The range of a column becomes ± this."""
+
+
+class _InputEncoder(BoxEncoder):
+    """The scaled columns, then `indicators[j]` inputs for column j, of which the one for its value is 1."""
+
+    indicators: Ints
+    first: Floats
+    reach: float
+
+    def encode(self, row: NetworkRow) -> bool:  # type: ignore[override]
+        row.version, start = 0, row.columns
+        for j in range(row.columns):
+            row.value[j] = self.reach * (2.0 * self.position(row, j) - 1.0)
+            if not abs(row.value[j]) < 1e15:  # past this, single precision overflows
+                return False
+            for k in range(self.indicators[j]):
+                row.value[start + k] = row.state[j] == self.first[j] + k
+            start += self.indicators[j]
+        return True
+
+
+class Layer(NamedTuple):
+    """activation(x @ weights + biases), where the activation is relu, tanh or identity."""
+
+    weights: Floats
+    biases: Floats
+    activation: str
+
+
+class Network(Ranged):
+    """A multilayer perceptron with `hidden` units in each layer, and an output for each action.
+
+    Each column of the state is scaled from its range, as for other features. A column of labels, or a state that
+    is one integer, also gets an input for each value. `optimizer` is adam or sgd; left out, it is Adam, except for
+    the gradient methods, whose two time scales need plain steps. Values start at 0.
+    """
+
+    linear = False
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] = (64, 64),
+        activation: str = "relu",
+        optimizer: str | None = None,
+        low: Any = None,
+        high: Any = None,
+        precision: str = "single",
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.optimizer = optimizer
+        self.low = low
+        self.high = high
+        self.precision = precision
+
+    def _fit(self, sample: Any) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise unknown(name, getattr(self, name), filter(None, choices))
+        self._fit_ranges(sample)
+        self.size_ = self.width_ = self.states_.dimension + int(self.indicators.sum())
+        self._sizes()
+
+    @property
+    def indicators(self) -> Ints:
+        """For each column, how many inputs stand for its values, counted from the space's `low`."""
+        space = self.states_
+        labelled = np.array([bool(each) for each in space.labels or [None] * space.dimension])
+        counts = np.where(space.discrete & (labelled | (space.dimension == 1)), space.high - space.low + 1, 0)
+        return np.where(counts <= _MOST_INDICATORS, counts, 0).astype(np.int64)
+
+    def _sizes(self) -> list[int]:
+        hidden = np.ravel(np.array(self.hidden, dtype=object)).tolist()
+        if len(hidden) > _MOST_LAYERS:
+            raise InputError(f"hidden lists {len(hidden):,} layers, past the limit of {_MOST_LAYERS}.")
+        inputs = self.states_.dimension + int(self.indicators.sum())
+        sizes = [inputs, *(checks.whole("Each of hidden", each) for each in hidden), self.actions_]
+        count = sum((below + 1) * above for below, above in itertools.pairwise(sizes))
+        checks.fits_in_memory("The number of weights", count, "Ask for smaller layers.")
+        return sizes
+
+    def _units(self) -> Floats:
+        """Ones, so that each layer ends in its constant."""
+        return np.ones(sum(size + 1 for size in self._sizes()), np.float32 if self.precision == "single" else np.float64)
+
+    def encoder(self) -> _InputEncoder:
+        return _InputEncoder(**self._box(), indicators=self.indicators, first=self.states_.low, reach=_REACH)
+
+    def row(self) -> NetworkRow:
+        return NetworkRow(**super().row().fields(), units=self._units(), sums=self._units())
+
+    def uses_adam(self, helper: bool) -> bool:
+        return self.optimizer == "adam" or (self.optimizer is None and not helper)
+
+    def store(self, seed: int | None = 0, helper: bool = False) -> NetworkStore:
+        """Random hidden layers, scaled to keep the size of their inputs (He et al. 2015), and a last layer of 0."""
+        perceptron, units = Perceptron.sized(self._sizes(), self.activation == "tanh"), self._units()
+        weights = np.zeros(perceptron.weight_starts[-1], units.dtype)
+        random = np.random.default_rng(derive(seed, 6))
+        for layer in range(perceptron.depth - 1):
+            matrix = perceptron.matrix(weights, layer)
+            matrix[:] = random.uniform(-1, 1, matrix.shape) * np.sqrt((3 if perceptron.smooth else 6) / len(matrix))
+        return NetworkStore.around(
+            weights,
+            self.uses_adam(helper),
+            helper,
+            in_units=perceptron.weight_starts[-2],
+            perceptron=perceptron,
+            slopes=units,
+            room=np.zeros((3, len(units)), units.dtype),
+        )
+
+    def first_value(self, store: NetworkStore) -> float:
+        """About the most that the store's weights give for states within the range."""
+        layers = (store.perceptron.matrix(store.weights, layer) for layer in range(store.perceptron.depth))
+        return float(np.prod([np.linalg.norm(matrix) for matrix in layers]))
+
+    def layers(self, weights: Floats) -> list[Layer]:
+        """A learner's `weights_` as layers, from a state's columns followed by their indicators, to its values."""
+        perceptron, columns = Perceptron.sized(self._sizes(), False), self.states_.dimension
+        matrices = [perceptron.matrix(np.array(weights, dtype=float), layer) for layer in range(perceptron.depth)]
+        matrices[0][:columns] *= (2 * _REACH / (self.high_ - self.low_))[:, None]
+        matrices[0][-1] -= (self.low_ / 2 + self.high_ / 2) @ matrices[0][:columns]
+        activations = [self.activation] * (perceptron.depth - 1) + ["identity"]
+        return [Layer(matrix[:-1], matrix[-1], each) for matrix, each in zip(matrices, activations, strict=True)]
+
+
+def layers(model: Any) -> list[Layer]:
+    """A learned network as plain arrays, with the input's scaling folded in. The outputs have the costs' sign.
+
+    The first layer reads the state's columns, then any of `model.features_.indicators`.
+    """
+    if not isinstance(getattr(model, "features_", None), Network):
+        raise InputError(f"This {type(model).__name__} has not learned a network.")
+    return model.features_.layers(model.weights_)
