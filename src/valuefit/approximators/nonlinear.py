@@ -91,7 +91,7 @@ class NonlinearStore(Store):
         used = {"change": True, "gradient": True, "trace": True, "mean": with_adam, "square": with_adam}
         used |= {"helper": helper, "helper_change": helper}
         vectors = {name: np.zeros(len(weights) * wanted, weights.dtype) for name, wanted in used.items()}
-        settings = {"version": 1, "sign": 1.0, "step": _Idle(), "batch": 1, "measures": not with_adam}
+        settings = {"version": 1, "sign": 1.0, "step": _Idle(), "batch": 1, "measures": helper or not with_adam}
         return cls(weights=weights, **vectors, **settings, **fields)
 
     def evaluate(self, row: Any) -> None:
