@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.approximators.nonlinear import NonlinearStore, blend, inner
+from valuefit.approximators.store import Store
 from valuefit.core import checks, compiling
 from valuefit.core.archive import AbsentFunction
 from valuefit.core.arrays import Floats
@@ -220,9 +221,9 @@ class Differentiable(Features):
     def store(self, seed: int | None = 0, helper: bool = False) -> NonlinearStore:
         return _Store.around(self.first_.copy(), self.uses_adam(helper), helper, in_units=len(self.first_))
 
-    def first_value(self, store: NonlinearStore) -> float:
+    def first_value(self, store: Store) -> float:
         """The size of the values at the store's weights, and of their change when each weight moves by 1."""
-        return max(float(np.abs(np.column_stack(self._both(store.weights, each))).max()) for each in self.probes_)
+        return max(float(np.abs(np.column_stack(self._both(store.read()[0], each))).max()) for each in self.probes_)
 
     def _opened(self, supplied: dict[str, Any]) -> None:
         assert isinstance(self.value, AbsentFunction)

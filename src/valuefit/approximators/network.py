@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from valuefit.approximators.perceptron import NetworkRow, NetworkStore, Perceptron
+from valuefit.approximators.store import Store
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import InputError, unknown
@@ -130,18 +131,20 @@ class Network(Ranged):
             room=np.zeros((3, len(units)), units.dtype),
         )
 
-    def first_value(self, store: NetworkStore) -> float:
+    def _matrices(self, weights: Floats) -> list[Floats]:
+        perceptron = Perceptron.sized(self._sizes(), False)
+        return [perceptron.matrix(weights, layer).astype(np.float64) for layer in range(perceptron.depth)]
+
+    def first_value(self, store: Store) -> float:
         """About the most that the store's weights give for states within the range."""
-        layers = (store.perceptron.matrix(store.weights, layer) for layer in range(store.perceptron.depth))
-        return float(np.prod([np.linalg.norm(matrix) for matrix in layers]))
+        return float(np.prod([np.linalg.norm(matrix) for matrix in self._matrices(store.read()[0])]))
 
     def layers(self, weights: Floats) -> list[Layer]:
         """A learner's `weights_` as layers, from a state's columns followed by their indicators, to its values."""
-        perceptron, columns = Perceptron.sized(self._sizes(), False), self.states_.dimension
-        matrices = [perceptron.matrix(np.array(weights, dtype=float), layer) for layer in range(perceptron.depth)]
+        matrices, columns = self._matrices(weights), self.states_.dimension
         matrices[0][:columns] *= (2 * _REACH / (self.high_ - self.low_))[:, None]
         matrices[0][-1] -= (self.low_ / 2 + self.high_ / 2) @ matrices[0][:columns]
-        activations = [self.activation] * (perceptron.depth - 1) + ["identity"]
+        activations = [self.activation] * (len(matrices) - 1) + ["identity"]
         return [Layer(matrix[:-1], matrix[-1], each) for matrix, each in zip(matrices, activations, strict=True)]
 
 

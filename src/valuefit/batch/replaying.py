@@ -21,14 +21,12 @@ from valuefit.incremental.agent import Agent
 from valuefit.incremental.gradients import Emphatic
 from valuefit.incremental.learner import Learner
 from valuefit.incremental.rules import Backward
-from valuefit.incremental.schedules import Adaptive, Schedule
+from valuefit.incremental.schedules import Adaptive
 
-_ADAM_RATE = 1e-3
 _ADAPTIVE_RATE = 0.05
 _TARGET_EVERY = 50
 _EVERY = 4
 _NETWORK_WARMUP = 1000
-_EPSILON = (1.0, 0.05, 0.1)
 
 
 @dataclasses.dataclass
@@ -47,6 +45,8 @@ class Replaying(Learner):
 
     A second agent, made as the learner would make its own, owns the store and the rule.
     """
+
+    replays = True
 
     _settings: Settings
     _draws: int | None = None
@@ -122,16 +122,8 @@ class Replaying(Learner):
         """One step, unless a trace is asked for."""
         return 0.0 if self.trace_decay is None and self._only_decay() is None else super()._checked_decay()
 
-    def _usual_step_size(self) -> Any:
-        features: Any = self.features_
-        if not features.linear and features.uses_adam(self.helped):
-            return nonlinear_defaults.falling(_ADAM_RATE, self.planned_)
+    def _default_step_size(self) -> Adaptive:
         return Adaptive(nonlinear_defaults.falling(_ADAPTIVE_RATE, self.planned_))
-
-    def _default_exploration(self) -> Any:
-        if self.features_.linear or not self.planned_ or not hasattr(self, "_explore"):
-            return super()._default_exploration()
-        return Schedule(_EPSILON[0], _EPSILON[1], steps=_EPSILON[2] * self.planned_)
 
     def _fail(self, data: Transitions | None = None) -> NoReturn:
         taught = self._memory.agent

@@ -7,6 +7,7 @@ from valuefit.incremental.schedules import Adaptive, Schedule
 
 BUDGET = 1_000_000
 RATE = 1e-3
+REPLAYED_RATE = 1e-3
 DECAY = 0.8
 
 
@@ -18,7 +19,7 @@ def falling(start: float, planned: int | None) -> Schedule:
 def step_size(learner: Any) -> Schedule | Adaptive:
     """Adam has its own scale. Plain steps are scaled by the gradient's size."""
     if learner.features_.uses_adam(learner.helped):
-        return falling(RATE, learner.planned_)
+        return falling(REPLAYED_RATE if getattr(learner, "replays", False) else RATE, learner.planned_)
     return Adaptive(falling(0.1, learner.planned_))
 
 
@@ -26,3 +27,7 @@ def trace_decay(learner: Any) -> float:
     """Control gains from traces. A given step size gets the textbook's one-step method."""
     controls = learner._target() in (codes.SAMPLED, codes.EXPECTED, codes.GREEDY)
     return DECAY if controls and learner.step_size is None else 0.0
+
+
+def exploration(learner: Any) -> Schedule:
+    return falling(0.2, learner.planned_)
