@@ -39,11 +39,16 @@ class WeightedModel(Model):
         self._quick: dict[Any, Any] = {}
 
     @property
+    def _weight_sign(self) -> float:
+        """Turning the sign of a network's weights would not turn that of its values."""
+        return self.sign if self.features_.linear else 1.0
+
+    @property
     def weights_(self) -> Floats:
         """A copy of the weights: (actions, features) for Q, and (features,) for V or joint features."""
         if not hasattr(self, "features_"):
             raise AttributeError(f"This {type(self).__name__} has no weights_ until it has learned.")
-        weights = self.sign * self._store().read() + 0.0
+        weights = self._weight_sign * self._store().read() + 0.0
         return weights[0] if self.actions_ is None or self.features_.joint or not self.features_.linear else weights
 
     def _checked_weights(self, name: str, given: Any, shape: tuple[int, int]) -> Floats:
@@ -53,7 +58,7 @@ class WeightedModel(Model):
             weights = weights.reshape(shape)
         if weights.shape not in ((), shape, shape[1:]):
             raise InputError(f"{name} must be a number or have shape {shape} or {shape[1:]}, not {weights.shape}.")
-        return self.sign * np.broadcast_to(weights, shape)
+        return self._weight_sign * np.broadcast_to(weights, shape)
 
     def compiled_policy(self) -> Any:
         if policy := fused(self.features_, self._store(), self.usable_):

@@ -1,5 +1,6 @@
 """What least-squares learners share: settling features, taking data safely, and collecting it from a simulator."""
 
+import uuid
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
@@ -30,12 +31,27 @@ class Coder:
 
     def __init__(self, states: StateSpace, actions: ActionSpace | None, features: Features) -> None:
         self.states, self.actions, self.features = states, actions, features
+        self.name = uuid.uuid4().hex
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _received, (self.name, self.states, self.actions, self.features)
 
     def __call__(self, data: Transitions) -> Transitions:
         data = data.recoded(self.states, self.actions)
         self.features.check(data.coded.state)
         self.features.check(data.coded.next_state, unused=data.terminated)
         return data
+
+
+_last_received: dict[str, Coder] = {}
+
+
+def _received(name: str, *parts: Any) -> Coder:
+    """A worker keeps its last coder, so that a user's features compile once there and not for every shard."""
+    coder = _last_received.get(name) or Coder(*parts)
+    _last_received.clear()
+    _last_received[name] = coder
+    return coder
 
 
 class LinearLearner(SolvedModel):
