@@ -83,7 +83,11 @@ def test_a_plain_folder_with_usual_names_and_labels_that_differ_by_shard(tmp_pat
     kinds = np.array(["new", "worn", "broken", "lost"])
     number = np.arange(ROWS + 1) // 80
     frame = table().select(
-        state=kinds[number[:-1]], next_state=kinds[np.roll(number, 40)[1:]], action="move", reward="cost", terminated="done"
+        state=kinds[number[:-1]],
+        next_state=kinds[np.roll(number, 40)[1:]],
+        action="move",
+        reward="cost",
+        terminated="done",
     )
     frame.clear().write_parquet(tmp_path / "empty.parquet")
     agrees(lambda: vf.LSPI(discount=0.9), str(written(tmp_path, frame)), frame, {name: name for name in frame.columns})
