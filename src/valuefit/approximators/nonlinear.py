@@ -111,6 +111,7 @@ class NonlinearStore(Store):
             self.evaluate(row)
             row.version = self.version
 
+    @kernel(allocates=True)  # only so that it may return an array
     def _gradient(self, row: Any, action: int) -> Floats:
         self._refresh(row)
         self.differentiate(row, action)

@@ -10,6 +10,9 @@ from valuefit.core.compiling import kernel
 from valuefit.core.parts import Part
 from valuefit.features.row import Row
 
+_view = kernel(allocates=True)
+"""Numba returns a view of an array only from a function that may allocate. These never do."""
+
 
 class Perceptron(Part):
     """Layer l has `sizes[l]` units, from the inputs to the outputs. The methods work on `count` states at once.
@@ -38,14 +41,17 @@ class Perceptron(Part):
     def restore(self, snapshot: dict[str, Any]) -> None:
         """Sizes follow from the settings, and are never taken from a file."""
 
+    @_view
     def matrix(self, weights: Floats, layer: int) -> Floats:
         flat = weights[self.weight_starts[layer] : self.weight_starts[layer + 1]]
         return flat.reshape(self.sizes[layer] + 1, self.sizes[layer + 1])
 
+    @_view
     def units(self, vector: Floats, layer: int, count: int) -> Floats:
         flat = vector[count * self.unit_starts[layer] : count * self.unit_starts[layer + 1]]
         return flat.reshape(count, self.sizes[layer] + 1)
 
+    @_view
     def sums(self, vector: Floats, layer: int, count: int) -> Floats:
         """Like `units`, without the constant: room for a layer's weighted sums, or for slopes with respect to them."""
         start = count * self.unit_starts[layer]
@@ -123,7 +129,7 @@ class Perceptron(Part):
                         total[0, j] -= 2 * active[0, j] * shift[0, j] * other[0, j]
 
 
-@kernel(inline=False)
+@kernel(inline=False, allocates=True)
 def multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
     """out = rows · matrix, by BLAS"""
     if len(rows) == 1:
@@ -132,7 +138,7 @@ def multiply(rows: Floats, matrix: Floats, out: Floats) -> None:
         np.dot(rows, matrix, out)
 
 
-@kernel(inline=False)
+@kernel(inline=False, allocates=True)
 def multiply_back(rows: Floats, matrix: Floats, out: Floats) -> None:
     """out = rows · matrixᵀ, by BLAS"""
     if len(rows) == 1:
@@ -141,7 +147,7 @@ def multiply_back(rows: Floats, matrix: Floats, out: Floats) -> None:
         np.dot(rows, matrix.T, out)
 
 
-@kernel(inline=False)
+@kernel(inline=False, allocates=True)
 def multiply_outer(left: Floats, right: Floats, out: Floats) -> None:
     """out = leftᵀ · right. For one row, a loop beats BLAS."""
     if len(left) > 1:
