@@ -8,7 +8,7 @@ import numpy as np
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.transitions import Transitions
 from valuefit.incremental import agent as codes
-from valuefit.incremental import defaults, explain, training
+from valuefit.incremental import defaults, explain, nonlinear_defaults, training
 from valuefit.incremental.gradients import Residual
 from valuefit.incremental.learner import TRACES, Learner
 from valuefit.incremental.rules import Rule
@@ -53,8 +53,7 @@ class Controller(Learner):
         return defaults.step_size(self.features_, self.planned_)
 
     def _default_exploration(self) -> Any:
-        own = getattr(self.features_, "default_exploration", None)
-        return defaults.exploration(self.planned_) if own is None else own(self)
+        return defaults.exploration(self.planned_) if self.features_.linear else nonlinear_defaults.exploration(self)
 
     def _default_discount(self) -> float | None:
         """A log has no default, as there the discount is part of the question."""

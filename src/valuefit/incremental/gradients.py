@@ -1,8 +1,58 @@
 """Rules that stay stable off-policy: gradient TD, emphatic TD and the residual gradient."""
 
+import math
+
 from valuefit.approximators.store import Store
+from valuefit.core.parts import Part
 from valuefit.features.row import Row
 from valuefit.incremental.rules import Backward, Rule, Step
+
+_GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
+_WATCHED_CLOSELY = 10_000
+_FORGETTING = 4.0
+"""The running means dwell on about the last quarter of their samples."""
+_MARGIN = 4.0
+
+
+class Pace(Part):
+    """Finds a ratio η = β / α at which TDC is stable, and no larger, as TDC is the more like TD the smaller η is.
+
+    With e the error in w, the expected update changes ‖e − h/η‖² + ‖h‖²/η at the rate −2α (hᵀCh + hᵀAh / η).
+    So it is enough that η exceeds −hᵀAh / hᵀCh along the h that occurs, and both have unbiased samples.
+    η only rises, to a margin above what is needed less one standard error, so it ends constant.
+    """
+
+    ratio: float
+    allowance: float
+    """η stays as it is until a value has passed this many times the largest reward."""
+    largest_reward: float
+    watching: bool
+    gain: float
+    """A running mean of −hᵀAh."""
+    variance: float
+    """Of that mean."""
+    mass: float
+    """A running mean of hᵀCh."""
+    count: float
+    phase: float
+
+    def due(self, step: Step) -> bool:
+        """Whether to take a sample: every step at first, then a quarter of them, in a pattern with no period."""
+        if not self.watching:
+            self.largest_reward = max(self.largest_reward, abs(step.reward))
+            self.watching = abs(step.value) > self.allowance * self.largest_reward
+            return False
+        self.phase += _GOLDEN - (self.phase >= 1.0 - _GOLDEN)
+        return self.phase < 0.25 or self.count < _WATCHED_CLOSELY
+
+    def note(self, gain: float, mass: float) -> None:
+        self.count += 1.0
+        share = min(_FORGETTING / self.count, 1.0)
+        self.gain += share * (gain - self.gain)
+        self.mass += share * (mass - self.mass)
+        self.variance = (1.0 - share) ** 2 * self.variance + (share * gain) ** 2
+        if self.gain > 0.0 and self.mass > 0.0:
+            self.ratio = max(self.ratio, _MARGIN * (self.gain - math.sqrt(self.variance)) / self.mass)
 
 
 class Gradient(Rule):
@@ -24,6 +74,9 @@ class Gradient(Rule):
     helper_ratio: float
     """If not 0, β is this many times α, short of overshooting at the largest ‖x‖² so far."""
     largest_norm: float
+    paced: bool
+    """Whether `pace` sets that ratio instead. Past 1 it lowers α, so that neither step is too large."""
+    pace: Pace
     advanced: float
     """The last step's α γ' λ (z·h), to take back if the trace stops there."""
 
@@ -31,7 +84,7 @@ class Gradient(Rule):
         return step.weight * max(row.norm, step.discount * next_row.norm)
 
     def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
-        action, alpha, beta = step.action, step.step_size, self._beta(row, step)
+        action, (alpha, beta) = step.action, self._step_sizes(row, step.step_size)
         traced, error = step.trace_decay != 0.0, step.error * step.weight
         expected = store.helper_value(row, action)
         along = step.weight * expected
@@ -39,6 +92,8 @@ class Gradient(Rule):
             store.decay_trace(step.decay)
             store.add_trace(row, action, step.weight)
             along = store.trace_helper()
+        if self.paced and self.pace.due(step):
+            self.pace.note(along * (step.discount * step.next_helper(store, next_row) - expected), expected * expected)
         store.add_curvature(row, action, alpha * (expected - error))
 
         onward = alpha * step.discount * along
@@ -58,12 +113,14 @@ class Gradient(Rule):
                 store.follow_trace(alpha * step.error)
         return True
 
-    def _beta(self, row: Row, step: Step) -> float:
+    def _step_sizes(self, row: Row, alpha: float) -> tuple[float, float]:
+        if self.paced:
+            return alpha / max(self.pace.ratio, 1.0), alpha * min(self.pace.ratio, 1.0)
         if self.helper_ratio == 0.0:
-            return self.helper_step_size
+            return alpha, self.helper_step_size
         self.largest_norm = max(self.largest_norm, row.norm)
-        beta = self.helper_ratio * step.step_size
-        return beta if beta * self.largest_norm <= 1.0 else max(1.0 / self.largest_norm, step.step_size)
+        beta = self.helper_ratio * alpha
+        return alpha, beta if beta * self.largest_norm <= 1.0 else max(1.0 / self.largest_norm, alpha)
 
     def close(self, store: Store, last_row: Row) -> None:
         if self.advanced != 0.0:

@@ -28,6 +28,7 @@ class Guard(Part):
     record: float
     examined: float
     """The record when Python last looked for slow growth."""
+    linear: bool
     total_log_norm: float
     norms: float
     stretch: float
@@ -39,7 +40,7 @@ class Guard(Part):
 
     @kernel(inline=False)
     def _admits_record(self, size: float, row: Row, next_row: Row, steps: int) -> bool:
-        if row.norm > 0.0:
+        if self.linear and row.norm > 0.0:
             self.total_log_norm += math.log(row.norm)
             self.norms += 1.0
             usual = math.exp(self.total_log_norm / self.norms)

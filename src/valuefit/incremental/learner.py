@@ -21,7 +21,7 @@ from valuefit.experience.history import History
 from valuefit.features import choice
 from valuefit.features.base import Features
 from valuefit.incremental import agent as codes
-from valuefit.incremental import explain
+from valuefit.incremental import explain, nonlinear_defaults
 from valuefit.incremental.agent import Agent
 from valuefit.incremental.drivers import Feed, Replayer
 from valuefit.incremental.exploration import EpsilonGreedy
@@ -335,8 +335,7 @@ class Learner(WeightedModel):
         store, guard = self._agent.store, self._agent.guard
         if self.initial_weights is not None:
             store.write(self._checked_weights("initial_weights", self.initial_weights, store.read().shape))
-        if self.initial_weights is not None or not self.features_.linear:
-            guard.first_weight = np.abs(store.read()).max()
+            guard.first_weight = np.abs(store.read()).max() * self.features_.linear
         if not self.features_.linear:
             guard.first_value = self.features_.first_value(store)  # type: ignore[attr-defined]
         self._agent.explorer.random.counter = derive(self.seed, 2)
@@ -359,7 +358,7 @@ class Learner(WeightedModel):
             if self.trace_decay not in (None, only[0]):
                 raise InputError(f"This method is λ = {only[0]:g}. For another trace_decay, use {only[1]}.")
             return only[0]
-        default = getattr(self.features_, "default_trace_decay", self._default_trace()[1])
+        default = self._default_trace()[1] if self.features_.linear else nonlinear_defaults.trace_decay(self)
         return checks.number("trace_decay", default if self.trace_decay is None else self.trace_decay, 0, 1)
 
     def _build(self) -> None:
@@ -370,7 +369,7 @@ class Learner(WeightedModel):
             rule=self._rule(),
             step_size=StepSize(rate=Curve()),
             explorer=EpsilonGreedy(epsilon=Curve(), random=Random()),
-            guard=Guard(),
+            guard=Guard(linear=features.linear),
             step=Step(next_chances=np.zeros(outputs), next_values=np.zeros(outputs)),
             even=features.row(),
             odd=features.row(),
@@ -398,8 +397,7 @@ class Learner(WeightedModel):
         agent.guard.horizon = 1 / (1 - self.discount_) if self.discount_ < 1 else math.inf
         agent.step.trace_decay = self._checked_decay()
         if (step_size := self.step_size) is None:
-            own = getattr(self.features_, "default_step_size", None)
-            step_size = self._default_step_size() if own is None else own(self)
+            step_size = self._default_step_size() if self.features_.linear else nonlinear_defaults.step_size(self)
         agent.step_size.adaptive = isinstance(step_size, Adaptive)
         agent.step_size.rate.follow("step_size", getattr(step_size, "rate", step_size), agent.steps, planned)
         exploration = self._default_exploration() if self.exploration is None else self.exploration

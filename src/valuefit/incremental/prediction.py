@@ -57,10 +57,20 @@ class Predictor(Learner):
         return codes.STATES if self.of == "states" else codes.FOLLOWED if self.target_policy is None else codes.GIVEN
 
     def _default_step_size(self) -> Adaptive:
-        """The rate falls once each weight has had some visits, slowly enough to reach the fixed point."""
+        """The rate falls once each weight has had time to feel the horizon, slowly enough to reach the fixed point."""
+        return Adaptive(Schedule(0.5, steps=10 * self._cells() * self._horizon(100), power=0.9))
+
+    def _cells(self) -> float:
+        """About how many separate things there are to learn."""
         features = self.features_
-        cells = features.size_ / features.width_ * features.actions_
-        return Adaptive(Schedule(0.5, steps=100 * min(cells, 10_000), power=0.7))
+        cells = features.size_ / features.width_ if features.sparse else features.size_
+        return min(cells * (1 if features.joint else features.actions_), 10_000)
+
+    def _horizon(self, longest: float) -> float:
+        """How many updates in a row it takes to pass a reward back. With no discount, a moderate guess."""
+        discount, decay = self.discount_, self.trace_decay_
+        horizon = (1 - discount * decay) / (1 - discount) if discount < 1 else 1 + 30 * (1 - decay)
+        return min(max(horizon, 3), longest)
 
     def _needs_ratios(self) -> bool:
         """Whether the method is wrong without the behaviour's probabilities."""

@@ -56,6 +56,18 @@ class Step(Part):
             if self.next_chances[action] != 0.0:
                 store.add(next_row, action, amount * self.next_chances[action])
 
+    def next_helper(self, store: Store, next_row: Row) -> float:
+        """h · x̄'"""
+        if self.discount == 0.0:
+            return 0.0
+        if self.next_action >= 0:
+            return store.helper_value(next_row, self.next_action) * (1.0 + self.next_surplus)
+        total = 0.0
+        for action in range(next_row.actions):
+            if self.next_chances[action] != 0.0:
+                total += self.next_chances[action] * store.helper_value(next_row, action)
+        return total
+
 
 class Rule(Part):
     """A new method gives `update`, and the other methods only if it needs them."""

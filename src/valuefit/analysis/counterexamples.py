@@ -1,0 +1,45 @@
+"""Small problems on which TD goes wrong."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from valuefit.analysis.finite_mdp import FiniteMDP
+from valuefit.core.arrays import Floats
+
+
+class Example(NamedTuple):
+    """A model, a row of features for each state, the weights to start from, and the policies if there is a choice."""
+
+    mdp: FiniteMDP
+    features: Floats
+    weights: Floats
+    policy: Any = None
+    behavior: Any = None
+
+
+def two_states() -> Example:
+    """Values w and 2w. TD diverges if the first state is over half the sample (after Tsitsiklis & Van Roy 1997)."""
+    return Example(FiniteMDP([[1 / 6, 5 / 6]] * 2, 0.0, 10 / 11), np.array([[1.0], [2.0]]), np.ones(1))
+
+
+def baird(of: str = "states") -> Example:
+    """Baird 1995. Action 0, dashed, goes to any of the first six states, and action 1, solid, to the seventh.
+
+    With `of="actions"` the features are joint: solid keeps the eight, and dashed has one more for each state.
+    """
+    moves = np.zeros((7, 2, 7))
+    moves[:, 0, :6], moves[:, 1, 6] = 1 / 6, 1.0
+    features = np.column_stack([np.diag([2.0] * 6 + [1.0]), [1.0] * 6 + [2.0]])
+    weights = np.array([1.0] * 6 + [10.0, 1.0])
+    if of == "actions":
+        features = np.stack([np.pad(np.eye(7), ((0, 0), (8, 0))), np.pad(features, ((0, 0), (0, 7)))], axis=1)
+        weights = np.append(weights, np.ones(7))
+    return Example(FiniteMDP(moves, 0.0, 0.99), features, weights, np.array([0.0, 1.0]), np.array([6 / 7, 1 / 7]))
+
+
+def kolter() -> Example:
+    """Kolter 2011. The feature all but fits the values (1, 1.05), yet one sampling sends the fixed point to infinity."""
+    values, discount = np.array([1.0, 1.05]), 0.99
+    mdp = FiniteMDP(np.full((2, 2), 0.5), values - discount * values.mean(), discount)
+    return Example(mdp, np.array([[1.0], [1.051]]), np.zeros(1))
