@@ -15,6 +15,8 @@ from valuefit.features.row import Row
 
 _MOST_ACTIVE = 2**16
 _MOST_A_SIDE = 2**20
+_GOLDEN = (math.sqrt(5) - 1) / 2
+"""Each further group that uses a column is shifted by this much of an offset, so that no two cut it alike."""
 
 
 class TileEncoder(BoxEncoder):
@@ -126,10 +128,12 @@ class Tiles(Ranged):
     def encoder(self) -> TileEncoder:
         tilings = int(self.tilings)
         lanes, terms, starts, start = np.arange(tilings), [], [], 0
+        uses = [0] * self.states_.dimension
         for number, group in enumerate(self.groups_):
             sides = self._sides(number)
             for place, j in enumerate(group):
-                offset = (2 * place + 1) * lanes % tilings / tilings * (not self.exact_[j])
+                phase, uses[j] = uses[j] * _GOLDEN % 1, uses[j] + 1
+                offset = ((2 * place + 1) * lanes % tilings + phase) / tilings * (tilings > 1 and not self.exact_[j])
                 terms.append(
                     (j, number * tilings, self.tiles_[number, j], offset, math.prod(sides[place + 1 :]) % 2**32)
                 )

@@ -4,22 +4,31 @@ from valuefit.features.base import Features
 from valuefit.incremental.schedules import Adaptive, Schedule
 
 DISCOUNT = 0.99
+_TRACE_DECAY = 0.8
+_RATE = 0.5
+_EXPLORATION = 0.1
 
 
 def trace(features: Features, possible: tuple[str, ...]) -> tuple[str, float]:
-    return "replacing" if features.binary and "replacing" in possible else possible[0], 0.9
+    """True online traces stay stable at high rates, and unlike replacing ones they tell actions apart."""
+    return "true-online" if features.linear and "true-online" in possible else possible[0], _TRACE_DECAY
 
 
 def step_size(features: Features, planned: int | None) -> Adaptive:
-    return Adaptive(Schedule(0.1, 0.0) if planned else Schedule(0.1, steps=200_000, power=0.7))
+    """Down to 0 over a run of known length, and otherwise slowly enough to keep learning."""
+    return Adaptive(Schedule(_RATE) if planned else Schedule(_RATE, steps=100_000, power=0.7))
 
 
 def exploration(planned: int | None) -> Schedule:
-    return Schedule(0.2, 0.0) if planned else Schedule(0.2, steps=20_000, power=1.0)
+    return Schedule(_EXPLORATION) if planned else Schedule(_EXPLORATION, steps=50_000, power=1.0)
 
 
 def budget(features: Features, compiled: bool) -> int:
-    return 2_000_000 if compiled else 1_000_000
+    """Steps that take up to about ten seconds. They are counted, not timed, so that a seed fixes the result."""
+    if not compiled:
+        return 1_000_000
+    work = features.width_ * (2 + features.actions_) * (1 if features.sparse else 0.3) + 300
+    return max(int(8e9 / work / 1e5), 1) * 100_000
 
 
 def survey_steps(steps: int | None) -> int:
