@@ -54,7 +54,7 @@ def run(seed: int, quick: bool) -> Reproduction:
         means(curves, ["rate", "episode"], "steps").rename({"rate": "α × 8"}), ["α × 8"], "episode", "steps an episode"
     )
     learning.axes[0].set(yscale="log", ylim=(100, 1000), title=f"SARSA(0): mean of {runs} runs, with 95% bands")
-    named = summary.rename({"rate": "α × 8", "trace_decay": "λ"})
+    named = summary.filter(pl.col("high") < 400).rename({"rate": "α × 8", "trace_decay": "λ"})
     sensitivity = plots.sensitivity(named, "α × 8", "λ", None, "mean steps an episode, over the first 50")
     sensitivity.axes[0].set(ylim=(160, 320), title=f"SARSA(λ) with replacing traces: mean of {runs} runs")
     figures = {"learning": learning, "step-size-and-trace": sensitivity, "cost-to-go": _surfaces(seed)}
@@ -65,7 +65,7 @@ def run(seed: int, quick: bool) -> Reproduction:
         [
             "The published figures were read off plots, to about 5%. Low and high bound a 95% interval.",
             f"Ours at an episode is the mean of the {_SMOOTHED} episodes up to it.",
-            f"{study['diverged'].sum()} of {len(study):,} runs diverged. A setting with such a run is not drawn.",
+            f"{study['diverged'].sum()} of {len(study):,} runs diverged. Settings that diverged or stalled are not drawn.",
         ],
     )
 

@@ -29,15 +29,15 @@ def _band(axes: Any, x: Any, rows: Any, **style: Any) -> Any:
     return line
 
 
-def _legend(axes: Any, lines: list[Any], names: list[str]) -> None:
-    for text in axes.legend(lines, names, fontsize="small").get_texts():
+def _legend(owner: Any, lines: dict[str, Any], place: str) -> None:
+    for text in owner.legend(list(lines.values()), list(lines), fontsize="small", loc=place).get_texts():
         text.set_parse_math(False)
 
 
 def curves(bands: Any, names: list[str], axis: str, quantity: str) -> Any:
     figure, axes = new_figure(panel=(7.5, 4.6))
     groups = [(name, rows.sort(axis)) for name, rows in _groups(bands, names)]
-    _legend(axes, [_band(axes, rows[axis].to_numpy(), rows) for _, rows in groups], [name for name, _ in groups])
+    _legend(axes, {name: _band(axes, rows[axis].to_numpy(), rows) for name, rows in groups}, "best")
     axes.set(xlabel=axis, ylabel=quantity, title="Mean over the seeds, with its 95% band")
     return figure
 
@@ -50,14 +50,12 @@ def sensitivity(summary: Any, x: str, lines: str | None, panels: str | None, qua
     numeric = summary[x].dtype.is_numeric() and not summary[x].has_nulls()
     ticks = summary[x].unique(maintain_order=True).to_list()
     colours = {name: f"C{number}" for number, (name, _) in enumerate(_groups(summary, [lines] if lines else []))}
+    drawn = {}
     for axes, (title, table) in zip(grid.flat, shown, strict=False):
-        groups, drawn = _groups(table, [lines] if lines else []), []
-        for name, rows in groups:
+        for name, rows in _groups(table, [lines] if lines else []):
             rows = rows.sort(x) if numeric else rows
             places = rows[x].to_numpy() if numeric else np.array([ticks.index(each) for each in rows[x]])
-            drawn.append(_band(axes, places, rows, marker="o", markersize=3, color=colours[name]))
-        if lines:
-            _legend(axes, drawn, [name for name, _ in groups])
+            drawn[name] = _band(axes, places, rows, marker="o", markersize=3, color=colours[name])
         if not numeric:
             axes.set_xticks(
                 range(len(ticks)), ["default" if each is None else str(each) for each in ticks], parse_math=False
@@ -66,6 +64,8 @@ def sensitivity(summary: Any, x: str, lines: str | None, panels: str | None, qua
             axes.set_xscale("log")
         axes.set_xlabel(x)
         axes.set_title(title, parse_math=False)
+    if lines:
+        _legend(figure, drawn, "outside right upper")
     for axes in grid.flat[len(shown) :]:
         axes.remove()
     for axes in grid[:, 0]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.approximators.greedy import Greedy, Query
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import InputError
@@ -42,11 +43,20 @@ class Probe(Part):
         return math.sqrt(total / len(self.target))
 
 
-def probe_of_problem(problem: Problem, discount: float) -> Probe:
+def _exact(states: Ints, actions: Ints, values: Floats, problem: Problem) -> Probe:
+    rows, target = problem.states.low + states[:, None], -values if problem.costs else values
+    return Probe(states=rows, action=actions, target=target, weight=np.zeros(len(rows)), last=np.zeros_like(actions))
+
+
+def probe_of_problem(problem: Problem, discount: float, of_actions: bool) -> Probe:
+    """For the policy that takes uniform actions."""
+    if isinstance(problem, FiniteMDP):
+        values = problem.action_values(None, discount) if of_actions else problem.state_values(None, discount)[:, None]
+        states, actions = map(np.ascontiguousarray, np.nonzero(np.isfinite(values) & ~problem.terminal[:, None]))
+        return _exact(states, actions, values[states, actions], problem)
     if hasattr(problem, "true_values") and discount == problem.discount and len(problem.actions) == 1:
-        truth = np.asarray(problem.true_values(), dtype=float) * (-1 if problem.costs else 1)
-        states, none = problem.states.low + np.arange(len(truth))[:, None], np.zeros(len(truth), dtype=np.int64)
-        return Probe(states=states, action=none, target=truth, weight=np.zeros(len(truth)), last=none)
+        values = np.array(problem.true_values(), dtype=float)
+        return _exact(np.arange(len(values)), np.zeros(len(values), dtype=np.int64), values, problem)
     data = collect(problem, _STEPS_FOR_RETURNS if problem.compiled else 10_000, seed=_SEPARATE_FROM_TRAINING)
     return probe_of_returns(data, discount, _STATES_IN_A_PROBLEM)
 

@@ -68,7 +68,7 @@ class Bench:
         self._compiled: Problem | None = None
         self._rig: Any = None
         self._unshared: set[int] = set()
-        self._probes: dict[float, probes.Probe] = {}
+        self._probes: dict[tuple[float, bool], probes.Probe] = {}
 
     def records(self, batch: Batch) -> np.ndarray:
         plan, rows, places, values = self.plan, [], [], []
@@ -149,9 +149,10 @@ class Bench:
     def _probe(self, learner: Any) -> probes.Probe:
         if getattr(learner, "target_policy", None) is not None and self.plan.score in scores.ERRORS:
             raise InputError("The returns that are seen are not a target_policy's. Give a function as the score.")
-        if learner.discount_ not in self._probes:
-            self._probes[learner.discount_] = probes.probe_of_problem(self._problem(), learner.discount_)
-        return self._probes[learner.discount_]
+        question = getattr(learner, "discount_", learner.discount), learner.actions_ is not None
+        if question not in self._probes:
+            self._probes[question] = probes.probe_of_problem(self._problem(), *question)
+        return self._probes[question]
 
     def _new_rig(self, setting: Setting, seed: int) -> Rig | None:
         learn = None if self.plan.logged else getattr(setting.kind, "learn", None)
@@ -198,12 +199,9 @@ class Bench:
         if score == "error":
             coded = held_out.recoded(model.states_, model.actions_)
             return probes.error_of(model, probes.probe_of_returns(coded, model.discount))
-        try:
-            return float(result := score(model))
-        except (TypeError, ValueError):
-            if "result" not in locals():
-                raise
-            raise InputError(f"The score function must give a number, not {result!r}.") from None
+        if not hasattr(result := score(model), "__float__") or np.ndim(result):
+            raise InputError(f"The score function must give a number, not {result!r}.")
+        return float(result)
 
     def _plain_run(self, setting: Setting, seed: int) -> tuple[Run, Transitions | None]:
         """A run through the learner's own `learn` or `fit`, and the rows of a log that it did not see."""
