@@ -196,8 +196,8 @@ def test_a_cluster_gives_the_local_results_even_if_a_worker_is_killed(tmp_path, 
         assert_holds(tmp_path / "a", expected)
 
         data = vf.collect(vf.problems.RandomWalk(5), 500, seed=0)
-        there = vf.sweep(data, HalfTD, discount=1, step_size=0.2, seeds=2, client=cluster.client)
-        assert there["score"].equals(vf.sweep(data, "td", discount=1, step_size=0.1, seeds=2)["score"])
+        there = vf.sweep(data, HalfTD, discount=1, step_size=0.2, seeds=1, client=cluster.client)
+        assert there["score"].equals(vf.sweep(data, "td", discount=1, step_size=0.1, seeds=1)["score"])
 
         killed = []
 

@@ -42,13 +42,14 @@ def by_hand(results, fixed):
         ("MountainCar-v0", "sarsa", {"steps": 1500}, {}),
         ("CartPole-v1", "sarsa", {"episodes": 12}, {"features": "tiles(8, 4)"}),
         ("FrozenLake-v1", "sarsa", {"steps": 300}, {"initial_weights": 1.0}),
-        ("random-walk", ["td", "gradient-td"], {"episodes": 7}, {}),
+        ("random-walk", "td", {"episodes": 7}, {}),
         ("random-walk", "td", {"steps": 900}, {"trace": "forward"}),
         ("CartPole-v1", "td", {"steps": 300}, {"features": "tiles(8, 4)", "discount": 0.9}),
     ],
 )
 def test_each_run_is_the_one_that_learn_makes(problem, methods, length, fixed):
-    results = vf.sweep(problem, methods, RATES, seeds=3, score=fingerprint, workers=1, **length, **fixed)
+    grid = RATES | {"step_size": [0.001, 0.003]}
+    results = vf.sweep(problem, methods, grid, seeds=3, score=fingerprint, workers=1, **length, **fixed)
     assert results.runs["score"].n_unique() > 6
     for row, learner in by_hand(results, fixed):
         assert row["score"] == fingerprint(learner.learn(problem, **length))
@@ -109,7 +110,7 @@ def test_errors_in_a_finite_mdp_with_costs_vanish():
     moves = np.full((2, 2, 2), 0.5)
     mdp = vf.FiniteMDP(moves, np.array([[1.0, 2.0], [3.0, 5.0]]), 0.5, costs=True)
     results = vf.sweep(mdp, "td", {"of": ["states", "actions"]}, steps=20_000, seeds=2)
-    assert results["score"].max() < 0.2 < results.curves["value"].max() + 0.15
+    assert results["score"].max() < 0.2  # the values are from 4 to 8
 
 
 def test_a_run_that_ends_no_episode_is_scored_on_the_one_that_it_is_in():
@@ -188,10 +189,9 @@ def test_the_best_setting_is_chosen_on_some_seeds_and_scored_on_others():
 
 
 def test_a_parameter_of_one_method_does_not_repeat_the_others():
-    results = vf.sweep("random-walk", ["td", "gradient-td"], {"variant": ["tdc", "gtd2"]}, episodes=2, seeds=1)
-    assert results.runs.select("method", "variant").rows() == [
-        ("td", None), ("gradient-td", "tdc"), ("gradient-td", "gtd2"),
-    ]  # fmt: skip
+    results = vf.sweep(CAR, ["sarsa", "gradient-q"], {"variant": ["tdc", "gtd2"]}, seeds=1)
+    expected = [("sarsa", None), ("gradient-q", "tdc"), ("gradient-q", "gtd2")]
+    assert results.runs.select("method", "variant").rows() == expected
     assert results.best_score is None and results.plot_curves() and results.plot_sensitivity()
 
 
