@@ -69,8 +69,9 @@ class Body:
         nodes = ordered(outputs.values())
         for node in nodes:
             if node.operation == "constant" and node.detail.size > 1:
-                self._names[node], stored = self._name("table"), narrowed(node.detail)
-                self.lines += numbers(self._names[node], stored)
+                name, stored = self._name("table"), narrowed(node.detail)
+                self._names[node] = name if stored.dtype == node.dtype else f"({type_name(node.dtype)}){name}"
+                self.lines += numbers(name, stored)
                 self.tables += stored.nbytes
         for node in _kept(nodes, list(outputs.values())):
             self._keep(node)
@@ -113,8 +114,7 @@ class Body:
         """An expression for one entry. What it needs first is written out before it is returned."""
         index, operands = index[len(index) - len(node.shape) :], node.operands
         if node in self._names:
-            narrow = node.operation == "constant" and narrowed(node.detail).dtype != node.dtype
-            return f"{f'({type_name(node.dtype)})' * narrow}{self._names[node]}[{_flat(node.shape, index)}]"
+            return f"{self._names[node]}[{_flat(node.shape, index)}]"
         match node.operation:
             case "constant":
                 return literal(node.detail.item())
@@ -125,7 +125,9 @@ class Body:
                 return self._entry(operands[0], index[: node.detail] + index[node.detail + 1 :])
             case "take":
                 rank = len(operands[1].shape)
-                row = self._entry(operands[1], index[:rank]) if operands[0].shape[0] > 1 else "0"
+                row = self._entry(operands[1], index[:rank])
+                if operands[0].shape[0] == 1:
+                    self._say(f"(void){row};")
                 return self._entry(operands[0], (row, *index[rank:]))
             case "cast":
                 return f"(({type_name(node.dtype)}){self._entry(operands[0], index)})"
