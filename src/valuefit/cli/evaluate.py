@@ -1,5 +1,7 @@
 """`valuefit evaluate`"""
 
+from pathlib import Path
+
 from valuefit.cli import options, output
 from valuefit.core.errors import InputError
 
@@ -11,6 +13,7 @@ def evaluate(
     *,
     episodes: int = 100,
     max_steps: int | None = None,
+    gif: Path | None = None,
     features: str | None = None,
     env_arg: list[str] | None = None,
     seed: int = 0,
@@ -24,13 +27,16 @@ def evaluate(
         problem: A Gymnasium id, a built-in problem, or module:name. The default is what the model was trained on.
         episodes: How many episodes to run.
         max_steps: Cut each episode after this many steps.
+        gif: A GIF file for the first 300 steps of one more episode.
         features: module:name of your feature function, if the model uses one.
         env_arg: An argument for the environment, as name=value.
         seed: Seeds the episodes.
         json: Print the result as JSON.
         flags: Any other flag, such as --height 10, is an argument for the environment too.
     """
-    from valuefit.evaluation import simulated
+    import gymnasium
+
+    from valuefit.evaluation import filming, simulated
     from valuefit.problems.lookup import as_problem
 
     policy = options.open_policy(model, features)
@@ -38,7 +44,15 @@ def evaluate(
     if problem is None:
         raise InputError(f"{model} does not say what it was trained on. Name a problem after it.")
     made = as_problem(problem, arguments, twin=False)
+    if gif is not None:
+        by_id = not made.compiled and problem in gymnasium.registry
+        drawn = as_problem(problem, arguments | {"render_mode": "rgb_array"}, twin=False) if by_id else made
+        filming.film(policy, drawn, gif, seed=seed)
     score = simulated.evaluate(policy, made, episodes, seed=seed, max_steps=max_steps)
+    measure = "cost" if made.costs else "return"
     if json:
-        return output.print_json({"problem": problem, "episodes": episodes, **score.as_dict(), "score": score})
-    print(f"Mean {'cost' if made.costs else 'return'} over {episodes:,} episodes of {problem}: {score}")
+        setting = {"problem": problem, "arguments": arguments, "episodes": episodes, "max_steps": max_steps}
+        return output.print_json(setting | {"measure": measure, **score.as_dict(), "gif": gif})
+    print(f"Mean {measure} over {episodes:,} episodes of {problem}: {score}")
+    if gif is not None:
+        print(f"Drew {gif}")

@@ -132,10 +132,11 @@ def _decode(value: Any, read_array: Callable[[int], Any], supplied: dict[str, An
 
 
 def _class_named(name: str) -> type[Saved]:
-    package = importlib.import_module("valuefit")
-    for public in (name, "problems"):
+    # Public names import their modules on first use. A problem's module defines its features too.
+    package, problems = map(importlib.import_module, ("valuefit", "valuefit.problems"))
+    for owner, public in ((package, name), (problems, name), *((problems, each) for each in problems.__all__)):
         if name not in Saved._classes:
-            getattr(package, public, None)  # public names import their modules on first use
+            getattr(owner, public, None)
     if name not in Saved._classes:
         raise InputError(f"it holds a {name}, which is not defined here. If that is your own, import it first.")
     return Saved._classes[name]

@@ -1,6 +1,5 @@
 """A policy's score in a simulator."""
 
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,13 +9,14 @@ import numpy as np
 from valuefit.approximators.model import Model
 from valuefit.core import checks
 from valuefit.core.estimate import Estimate
+from valuefit.core.executors import cores
 from valuefit.core.random import derive
-from valuefit.experience.collecting import LONGEST_EPISODE, Rollout
+from valuefit.experience.collecting import Rollout, longest_episode
 from valuefit.experience.history import History
 from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
 
-_STREAMS = 16
+_STREAMS = 32
 """Episodes are split among this many random streams, so that the score does not depend on the cores."""
 _SEPARATE_FROM_TRAINING = 7
 
@@ -27,10 +27,11 @@ def evaluate(
     """The mean undiscounted return, or total cost, with its 95% interval.
 
     An id runs in the real Gymnasium environment. A compiled problem runs on all cores. An episode is cut after
-    `max_steps`; if neither that nor the problem sets a limit, after 100,000. The result's `note` says so.
+    `max_steps`; if neither that nor the problem sets a limit, after 100,000, or in Tetris ten million. The result's
+    `note` says so.
     """
     episodes, problem = checks.whole("episodes", episodes), as_problem(problem, twin=False)
-    cap = (problem.horizon or LONGEST_EPISODE) if max_steps is None else checks.whole("max_steps", max_steps)
+    cap = longest_episode(problem) if max_steps is None else checks.whole("max_steps", max_steps)
     histories = _play(policy, problem, episodes, seed, cap)
     capped = sum(int(((each.lengths == cap) & ~each.terminated).sum()) for each in histories)
     note = f"{capped} of {episodes} episodes were stopped at the cap of {cap:,} steps."
@@ -50,7 +51,7 @@ def _play(policy: Any, problem: Problem, episodes: int, seed: int | None, cap: i
 
     if not threaded:
         return [play(0)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         try:
             return list(pool.map(play, range(streams)))
         finally:

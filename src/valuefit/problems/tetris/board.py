@@ -148,6 +148,15 @@ def playable(state: Floats) -> bool:
     return 0 <= state[PIECE] < PIECES and LOWEST <= state[HEIGHT] <= HIGHEST
 
 
+@kernel()
+def well_formed(state: Floats) -> bool:
+    """The rest of `check_states`, for a playable state that a user gave to compiled code."""
+    sound = state[PIECE] == int(state[PIECE]) and state[HEIGHT] == int(state[HEIGHT])
+    for j in range(WIDTH):
+        sound &= state[j] == int(state[j]) & ((1 << int(state[HEIGHT])) - 1)
+    return sound
+
+
 def check_states(rows: Floats, unused: Flags | None = None) -> None:
     """Refuse rows that are not Tetris states."""
     height, columns = rows[:, HEIGHT], rows[:, :WIDTH]

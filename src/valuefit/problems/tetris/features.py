@@ -22,6 +22,7 @@ from valuefit.problems.tetris.board import (
     check_states,
     filled,
     playable,
+    well_formed,
 )
 
 _PADDED = 40
@@ -60,7 +61,7 @@ class _Describer(Encoder):
         return self._survey_on(self.narrow, state) if state[HEIGHT] <= NARROW else self._survey_on(self.wide, state)
 
     def encode(self, row: Row) -> bool:
-        if not playable(row.state):
+        if not (playable(row.state) and well_formed(row.state)):
             return False
         fitting = self._survey(row.state)
         for action in range(ACTIONS):

@@ -1,0 +1,100 @@
+"""λ-policy iteration (Bertsekas & Ioffe 1996)."""
+
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from valuefit.analysis import matrices
+from valuefit.analysis.sums import Sums, over_chunks
+from valuefit.analysis.traces import accumulated
+from valuefit.batch.playing import STREAMS, PlayingLearner, Trial, solver
+from valuefit.core import checks
+from valuefit.core.arrays import Floats
+from valuefit.core.executors import on_cores
+from valuefit.core.transitions import Transitions
+from valuefit.experience.collecting import Rollout
+from valuefit.problems.problem import Problem
+
+_MOST_STEPS_A_ROUND = 1_000_000
+
+
+class LambdaPolicyIteration(PlayingLearner):
+    """Play `episodes` with the greedy policy, form λ-returns with the old weights, refit by least squares, repeat.
+
+    The weights are a value function: Q(x, u), which for features of a move's outcome is the value of that outcome.
+    `trace_decay` 0 is value iteration, and 1 is policy iteration. A return is cut short at an exploring action. A
+    round also ends at a million steps, or at its share of the budget, so episodes need not end. Scores swing from
+    round to round, so the model keeps the best policy, not the last. `discount` is the problem's, or else 1.
+    """
+
+    def __init__(
+        self,
+        features: Any = None,
+        *,
+        discount: float | None = None,
+        trace_decay: float = 0.9,
+        iterations: int = 40,
+        episodes: int = 100,
+        exploration: float | None = None,
+        initial_weights: Any = None,
+        seed: int | None = None,
+    ) -> None:
+        self.features, self.discount, self.trace_decay = features, discount, trace_decay
+        self.iterations, self.episodes, self.exploration = iterations, episodes, exploration
+        self.initial_weights, self.seed = initial_weights, seed
+
+    def _check(self, problem: Problem) -> None:
+        checks.number("trace_decay", self.trace_decay, 0, 1)
+        checks.whole("iterations", self.iterations)
+        checks.whole("episodes", self.episodes)
+
+    def _rounds(self, problem: Problem) -> Iterator[None]:
+        weights = self.solution_.ravel()
+        explores = self.exploration or (self.exploration is None and not self.features_.joint)
+        for rounds_left in range(int(self.iterations), 0, -1):
+            if self._left <= 0:
+                return
+            steps = min(max(self._left // rounds_left, 2 * STREAMS), self._left, _MOST_STEPS_A_ROUND)
+            tested = steps // 4 if explores else 0
+            gather = functools.partial(self._gather, problem, weights)
+            shares = self._shares(problem, int(self.episodes), steps - tested)
+            rollouts, sums = zip(*on_cores(gather, shares), strict=True)
+            trial = Trial.of(*rollouts)
+            if tested:
+                self.steps_ += trial.steps
+                trial = self._try(problem, weights, int(self.episodes), tested)
+            self._note("values", trial)
+            self._offer(problem, weights, trial)
+            total = functools.reduce(operator.add, sums)
+            weights = weights + solver(total.c)(total.b[0])
+            yield
+
+    def _gather(self, problem: Problem, weights: Floats, share: tuple[int, int, int]) -> tuple[Rollout, Sums]:
+        """Play, and give Σ x xᵀ and Σ x (G − Q): the normal equations for the change in the weights."""
+        stream, episodes, steps = share
+        policy = self._candidate(problem, weights, explore_from=self._stream(0, stream))
+        rollout = Rollout(problem, policy, self._stream(1, stream))
+        data = rollout.record(steps, episodes)
+        errors = self._errors(policy, data)
+
+        def sums(part: slice) -> Sums:
+            taken = matrices.taken(self.features_, data.coded.state[part], data.coded.action[part])  # type: ignore[index]
+            return Sums([], [taken.T @ errors[part]], matrices.outer_sum(taken, taken), taken.shape[0])
+
+        return rollout, over_chunks(self.features_, len(data), sums)
+
+    def _errors(self, policy: Any, data: Transitions) -> Floats:
+        """G − Q for each row, where G is the λ-return: the TD errors from there on, weighted by powers of γλ."""
+        values = policy.coded_values(data.coded.state, data.allowed)
+        taken, best = values[np.arange(len(data)), data.coded.action], values.max(axis=1)
+        ends = data.ends()
+        following = np.where(ends, 0.0, np.roll(best, -1))
+        if (cut := ends & ~data.terminated).any():
+            masks = None if data.next_allowed is None else data.next_allowed[cut]
+            following[cut] = policy.coded_values(data.coded.next_state[cut], masks).max(axis=1)
+        errors = data.reward + self.discount_ * following - taken
+        decay = self.discount_ * self.trace_decay * (~ends & np.roll(taken == best, -1))
+        return accumulated(errors[::-1, None], decay[::-1])[::-1, 0]
