@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.approximators.greedy import fused
 from valuefit.approximators.weighted import SolvedModel
 from valuefit.core.errors import InputError
 from valuefit.features.choice import as_features
@@ -28,9 +27,6 @@ class LinearPolicy(SolvedModel):
         self.features_ = features.fitted(problem.states, None, len(problem.actions))
         shape = 1 if features.joint else len(problem.actions), self.features_.size_
         self._set_solution(np.array(self._checked_weights("weights", weights, shape)))
-
-    def compiled_policy(self) -> Any:
-        return fused(self.features_, self._store()) or super().compiled_policy()
 
     def get_params(self, deep: bool = False) -> dict[str, Any]:
         return {"weights": self.weights_, "features": self.features_}

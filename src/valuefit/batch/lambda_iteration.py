@@ -10,7 +10,7 @@ import numpy as np
 from valuefit.analysis import matrices
 from valuefit.analysis.sums import Sums, over_chunks
 from valuefit.analysis.traces import accumulated
-from valuefit.batch.playing import STREAMS, PlayingLearner, Trial, solver
+from valuefit.batch.playing import STREAMS, PlayingLearner, Trial
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.executors import on_cores
@@ -69,7 +69,7 @@ class LambdaPolicyIteration(PlayingLearner):
             self._note("values", trial)
             self._offer(problem, weights, trial)
             total = functools.reduce(operator.add, sums)
-            weights = weights + solver(total.c)(total.b[0])
+            weights = weights + self._solver(total.c)(total.b[0])
             yield
 
     def _gather(self, problem: Problem, weights: Floats, share: tuple[int, int, int]) -> tuple[Rollout, Sums]:

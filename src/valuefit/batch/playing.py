@@ -9,8 +9,9 @@ import numpy as np
 
 from valuefit.analysis import matrices
 from valuefit.approximators.given import LinearPolicy
-from valuefit.approximators.greedy import fused
 from valuefit.approximators.weighted import SolvedModel
+from valuefit.batch.choice import RIDGE, choose
+from valuefit.batch.solving import Solver
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
@@ -21,8 +22,8 @@ from valuefit.core.random import Random, derive
 from valuefit.experience.collecting import UNLIMITED, Rollout
 from valuefit.experience.history import History
 from valuefit.experience.policies import Policy
-from valuefit.features import choice
 from valuefit.features.base import Features
+from valuefit.features.choice import as_features
 from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import Scene
@@ -31,7 +32,6 @@ STREAMS = 8
 """Play is split among this many random streams, so that results do not depend on the cores."""
 _SURVEY_STEPS = 10_000
 _EXPLORATION = 0.1
-_RIDGE = 1e-9
 
 
 class _Exploring(Part):
@@ -84,26 +84,12 @@ class Trial:
     @property
     def score(self) -> float:
         """Reward gained for each episode ended. Open episodes count too, or the longest would be left out."""
-        return self.sign * (self.history.returns.sum() + self.unfinished) / max(len(self.history), 0.5)
+        return self.sign * float(self.history.returns.sum() + self.unfinished) / max(len(self.history), 0.5)
 
     @property
     def error(self) -> float:
         count = len(self.history)
         return float(self.history.returns.std(ddof=1)) / math.sqrt(count) if count > 1 else abs(self.score) / 100
-
-
-def solver(gram: Any) -> Callable[[Floats], Floats]:
-    """Solves `gram` w = b for any b. Weights that the data says nothing of are zero."""
-    from scipy import linalg, sparse
-
-    if sparse.issparse(gram):
-        # A whole row's worth of ridge: most sparse features are seen only a few times.
-        seen = np.flatnonzero(gram.diagonal())
-        factors = sparse.linalg.splu((gram[seen][:, seen] + sparse.eye_array(len(seen))).tocsc())
-        return lambda b: np.bincount(seen, factors.solve(b[seen]), len(b))
-    diagonal = gram.diagonal()
-    factors = linalg.cho_factor(gram + np.diag(np.where(diagonal > 0, _RIDGE * diagonal, 1.0)))
-    return lambda b: linalg.cho_solve(factors, b)
 
 
 class PlayingLearner(SolvedModel):
@@ -157,22 +143,23 @@ class PlayingLearner(SolvedModel):
                     break
         return self
 
-    def compiled_policy(self) -> Any:
-        return fused(self.features_, self._store()) or super().compiled_policy()
-
     def _begin(self, problem: Problem, budget: int | None) -> None:
-        features = problem.features() if self.features is None else choice.as_features(self.features)
+        features = problem.features() if self.features is None else as_features(self.features)
         sample, surveyed = None, 0
         if features is None or features.needs_sample(problem.states) or any(each.probed for each in features.members()):
             surveyed = min(_SURVEY_STEPS, (budget or UNLIMITED) // 20 + 1)
             sample = Rollout(problem, None, derive(self._seed, 0)).record(surveyed).coded.state
-        features = features or choice.choose(problem.states, sample)
+        features = features or choose(problem.states, sample, _SURVEY_STEPS, len(problem.actions))[0]
         features = features.fitted(problem.states, sample, len(problem.actions))
         matrices.weight_count(features)
         first = LinearPolicy(problem, 0.0 if self.initial_weights is None else self.initial_weights, features)
         self.states_, self.actions_, self.costs_ = problem.states, problem.actions, problem.costs
         self.features_, self.steps_, self.history_, self.rounds_ = features, surveyed, History(), []
         self._set_solution(first.solution_)
+
+    def _solver(self, gram: Any) -> Solver:
+        """The ridge is slight beside a round's data, and steadies the weights of features that were hardly seen."""
+        return Solver(gram, gram.diagonal(), 0.0 if self.features_.joint else RIDGE)
 
     @property
     def _left(self) -> int:
@@ -219,4 +206,5 @@ class PlayingLearner(SolvedModel):
         """
         if problem.discount is not None or trial.score + trial.error >= self._best:
             self._set_solution(solution.reshape(self.solution_.shape))
+            self._kept = trial
         self._best = max(self._best, trial.score)

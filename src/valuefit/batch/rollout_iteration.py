@@ -10,9 +10,9 @@ from scipy import sparse
 
 from valuefit.analysis import matrices
 from valuefit.batch.branching import Branches, Places, Runner
-from valuefit.batch.playing import PlayingLearner, Trial, solver
+from valuefit.batch.playing import PlayingLearner, Trial
 from valuefit.batch.ranking import Choices
-from valuefit.batch.searching import Search
+from valuefit.batch.searching import POPULATION, Search, directions
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
@@ -21,13 +21,13 @@ from valuefit.experience.collecting import Rollout
 from valuefit.problems.problem import Problem
 
 DEFAULT_STEPS = 1_000_000_000
-_MOST_STARTS, _STARTS_A_TASK = 10_000, 500
-_MOST_ENTRIES = 2**22
+_MOST_STARTS, _STARTS_A_TASK = 20_000, 500
+_MOST_ENTRIES = 2**23
 """About how many feature values a round holds, unless it is told how many starts to use."""
 _STRIDE, _RESTART, _WALKS, _FIRST_WALKS = 4, 0.03, 2, 10
 _LEVELS, _KNOTS, _CRITIC_HORIZON = 20, 8, 18
 _TRIAL_EPISODES = 64
-_POPULATION, _EPISODES_EACH, _MOST_SEARCHED = 32, 32, 64
+_FEWEST_EPISODES, _MOST_EPISODES, _FEWEST_GENERATIONS, _MOST_SEARCHED = 8, 48, 8, 64
 
 
 class RolloutPolicyIteration(PlayingLearner):
@@ -49,7 +49,7 @@ class RolloutPolicyIteration(PlayingLearner):
         depth: int = 6,
         starts: int | None = None,
         iterations: int = 10,
-        generations: int = 60,
+        generations: int = 100,
         exploration: float | None = None,
         initial_weights: Any = None,
         seed: int | None = None,
@@ -148,7 +148,8 @@ class RolloutPolicyIteration(PlayingLearner):
         if self.features_.joint:
             here, there = _with_bends(weights, here, there)
         # Fitted value iteration on the policy's own roll-outs: each sweep looks `depth` steps further.
-        solve, critic, there_own = solver(matrices.outer_sum(here, here)), np.zeros(here.shape[1]), there[own]
+        solve, there_own = self._solver(matrices.outer_sum(here, here)), there[own]
+        critic = np.zeros(here.shape[1])
         for _ in range(math.ceil(_CRITIC_HORIZON / self.depth)):
             critic = solve(here.T @ (gain[own] + onward[own] * (there_own @ critic)))
         return Choices(first, np.nonzero(places.allowed)[0]), gain + onward * (there @ critic)
@@ -170,16 +171,14 @@ class RolloutPolicyIteration(PlayingLearner):
 
     def _refine(self, problem: Problem, choices: Choices) -> Iterator[None]:
         weights, generations = self.solution_.ravel(), int(self.generations)
-        lengths = self.history_.lengths[-self.rounds_[-1]["episodes"] :]
-        if not (generations and self.rounds_[-1]["episodes"] and weights.any()):
+        basis = directions(weights, choices.covariance(choices.chances(weights)))
+        length = self._kept.steps / max(len(self._kept.history), 1e-9)
+        generations = min(generations, int(self._left / (POPULATION * _FEWEST_EPISODES * length)))
+        if generations < min(_FEWEST_GENERATIONS, self.generations or 1) or basis.shape[1] < 2:
             return
-        length = lengths.mean()
-        generations = min(generations, int(self._left / (_POPULATION * 8 * length)))
-        if generations < 6:
-            return
-        steps = int(min(self._left / (generations * _POPULATION), _EPISODES_EACH * length))
-        self.planned_ = self.steps_ + generations * _POPULATION * steps
-        search = Search(weights, choices.covariance(choices.chances(weights)), _POPULATION, SPREAD, self._stream())
+        steps = int(min(self._left / (generations * POPULATION), _MOST_EPISODES * length))
+        self.planned_ = self.steps_ + generations * POPULATION * steps
+        search = Search(weights, basis, generations, self._stream())
         self._search = search
         for _ in range(generations):
             play = functools.partial(self._play, problem, steps)
@@ -194,9 +193,6 @@ class RolloutPolicyIteration(PlayingLearner):
         rollout = Rollout(problem, self._candidate(problem, numbered[1]), self._stream(numbered[0]))
         rollout.play(steps)
         return rollout
-
-
-SPREAD = 0.5
 
 
 def _stacked(pieces: Any) -> Any:

@@ -23,7 +23,8 @@ class Lanes(types.Type):
     def __init__(self, dtype: Any, width: int) -> None:
         self.dtype, self.width = dtype, width
         self.real = isinstance(dtype, types.Float)
-        self.element = ir.DoubleType() if self.real else ir.IntType(getattr(dtype, "bitwidth", 8))
+        bits = getattr(dtype, "bitwidth", 8)
+        self.element = {32: ir.FloatType(), 64: ir.DoubleType()}[bits] if self.real else ir.IntType(bits)
         self.vector = ir.VectorType(self.element, width)
         super().__init__(f"lanes({dtype}, {width})")
 
@@ -111,10 +112,10 @@ def _unary(emit: Callable[..., Any], result: Any = None) -> Any:
 
 
 def _common(first: Any, second: Any) -> Lanes:
-    """The type of an operation's result: floats if either side is."""
+    """The type of an operation's result: that of its lanes, or floats if integer lanes meet a float."""
     kind = first if isinstance(first, Lanes) else second
     real = any(isinstance(getattr(each, "dtype", each), types.Float) for each in (first, second))
-    return Lanes(types.float64, kind.width) if real else kind
+    return Lanes(types.float64, kind.width) if real and not kind.real else kind
 
 
 def _both(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -141,6 +142,30 @@ nonzero = _unary(lambda builder, x: _bits(builder, builder.icmp_signed("!=", x, 
 """An integer with bit i set if lane i is not zero."""
 negative = _unary(lambda builder, x: _bits(builder, builder.icmp_signed("<", x, x.type(None))), types.int64)
 """An integer with bit i set if lane i is below zero."""
+
+
+@extending.intrinsic
+def where_positive(typing: Any, test: Any, lanes: Any) -> Any:
+    """Floats where the test's are above zero, and zero elsewhere."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", args[0], test.vector(None)), args[1], lanes.vector(None))
+
+    return lanes(test, lanes), generate
+
+
+@extending.intrinsic
+def total(typing: Any, lanes: Any) -> Any:
+    """The sum of a power of two of floats, added in halves."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = args[0]
+        while half := value.type.count // 2:
+            picks = (ir.VectorType(_INDEX, half)(list(range(start, start + half))) for start in (0, half))
+            value = builder.fadd(*(builder.shuffle_vector(value, value, each) for each in picks))
+        return builder.extract_element(value, _INDEX(0))
+
+    return lanes.dtype(lanes), generate
 
 
 @extending.intrinsic

@@ -11,7 +11,7 @@ from valuefit.core import checks
 from valuefit.core.estimate import Estimate
 from valuefit.core.executors import cores
 from valuefit.core.random import derive
-from valuefit.experience.collecting import Rollout, longest_episode
+from valuefit.experience.collecting import Rollout
 from valuefit.experience.history import History
 from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
@@ -31,7 +31,7 @@ def evaluate(
     `note` says so.
     """
     episodes, problem = checks.whole("episodes", episodes), as_problem(problem, twin=False)
-    cap = longest_episode(problem) if max_steps is None else checks.whole("max_steps", max_steps)
+    cap = (problem.horizon or problem.longest_episode) if max_steps is None else checks.whole("max_steps", max_steps)
     histories = _play(policy, problem, episodes, seed, cap)
     capped = sum(int(((each.lengths == cap) & ~each.terminated).sum()) for each in histories)
     note = f"{capped} of {episodes} episodes were stopped at the cap of {cap:,} steps."

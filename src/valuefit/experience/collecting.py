@@ -161,11 +161,6 @@ class Rollout:
         )
 
 
-def longest_episode(problem: Problem) -> int:
-    """Where a score cuts an episode unless told."""
-    return problem.horizon or getattr(problem, "longest_episode", LONGEST_EPISODE)
-
-
 def counts(steps: Any, episodes: Any) -> tuple[int, int]:
     """The two limits on a run, checked. One that is left out is `UNLIMITED`."""
     return (

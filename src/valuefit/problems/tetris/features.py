@@ -1,6 +1,6 @@
 """Tetris's sets of features. Each is joint, and describes the board that a placement leaves."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _PADDED = 40
 """The actions, rounded up to whole vectors of floats."""
 
 
-class _Describer(Encoder):
+class Describer(Encoder):
     """Feature k of placement a is `planes[k * STRIDE + a]` times `units[k]`. A subclass gives `describe`."""
 
     names: ClassVar[tuple[str, ...]]
@@ -38,6 +38,17 @@ class _Describer(Encoder):
     planes: Any
     units: Floats
     size: Size
+
+    @classmethod
+    def of(cls, planes: int, **fields: Any) -> Self:
+        return cls(
+            narrow=Board.of(np.int16),
+            wide=Board.of(np.int32),
+            planes=lanes.aligned(np.zeros(planes * STRIDE), np.int16),
+            units=np.array([0.5 if name == "landing height" else 1.0 for name in cls.names]),
+            size=len(cls.names),
+            **fields,
+        )
 
     def describe(self, board: Board, first: int, top: Any, eroded: Any) -> None:
         """Fill the planes for the placements that `board` has just dropped."""
@@ -56,14 +67,14 @@ class _Describer(Encoder):
             self.describe(board, first, top, lines * eaten)
         return fitting
 
-    def _survey(self, state: Floats) -> int:
+    def survey(self, state: Floats) -> int:
         """Describe every placement, and give a bit for each that fits."""
         return self._survey_on(self.narrow, state) if state[HEIGHT] <= NARROW else self._survey_on(self.wide, state)
 
     def encode(self, row: Row) -> bool:
         if not (playable(row.state) and well_formed(row.state)):
             return False
-        fitting = self._survey(row.state)
+        fitting = self.survey(row.state)
         for action in range(ACTIONS):
             row.allowed[action] &= fitting >> action & 1 != 0
             for k in range(self.size if row.allowed[action] else 0):
@@ -74,14 +85,14 @@ class _Describer(Encoder):
         """The first allowed action whose features score highest, or −1, with no row of features written out."""
         if not playable(state):
             return -1
-        among = self._survey(state) & nonzero(load_some(allowed, 0, ACTIONS))
+        among = self.survey(state) & nonzero(load_some(allowed, 0, ACTIONS))
         scores = load_some(self.planes, 0, _PADDED) * (weights[0] * self.units[0])
         for k in range(1, self.size):
             scores += load_some(self.planes, k * STRIDE, _PADDED) * (weights[k] * self.units[k])
         return first_highest(scores, among)
 
 
-class _Basic(_Describer):
+class _Basic(Describer):
     names = ("greatest height", "height differences", "holes", "wells")
 
     def describe(self, board: Board, first: int, top: Any, eroded: Any) -> None:
@@ -100,7 +111,7 @@ class _Basic(_Describer):
         self.put(3, first, measures.wells(board))
 
 
-class _Bertsekas(_Describer):
+class _Bertsekas(Describer):
     names = (
         "constant",
         *(f"height {j}" for j in range(WIDTH)),
@@ -124,7 +135,7 @@ class _Bertsekas(_Describer):
         self.put(2 * WIDTH + 1, first, holes)
 
 
-class _DellacherieThiery(_Describer):
+class DellacherieThiery(Describer):
     names = (
         "landing height", "eroded cells", "row transitions", "column transitions", "holes", "wells", "hole depth",
         "rows with holes", "diversity",
@@ -156,7 +167,7 @@ class _DellacherieThiery(_Describer):
         self.put(8, first, popcount(patterns & 0b0111110))
 
 
-SETS: dict[str, type[_Describer]] = {"basic": _Basic, "bertsekas": _Bertsekas, "dellacherie-thiery": _DellacherieThiery}
+SETS: dict[str, type[Describer]] = {"basic": _Basic, "bertsekas": _Bertsekas, "dellacherie-thiery": DellacherieThiery}
 
 
 class TetrisFeatures(Features):
@@ -168,7 +179,7 @@ class TetrisFeatures(Features):
         self.name = name
 
     @property
-    def _kind(self) -> type[_Describer]:
+    def _kind(self) -> type[Describer]:
         if self.name not in SETS:
             raise unknown("set of Tetris features", self.name, SETS)
         return SETS[self.name]
@@ -196,14 +207,8 @@ class TetrisFeatures(Features):
         """(n, 34, size), with zeros for placements that do not fit."""
         return super().transform(states, actions, allowed)
 
-    def encoder(self) -> _Describer:
-        return self._kind(
-            narrow=Board.of(np.int16),
-            wide=Board.of(np.int32),
-            planes=lanes.aligned(np.zeros(len(self.names) * STRIDE), np.int16),
-            units=np.array([0.5 if name == "landing height" else 1.0 for name in self.names]),
-            size=len(self.names),
-        )
+    def encoder(self) -> Describer:
+        return self._kind.of(len(self.names))
 
     def _opened(self, supplied: dict[str, Any]) -> None:
         if hasattr(self, "size_") and (self.size_, self.width_, self.actions_) != (*[len(self.names)] * 2, ACTIONS):

@@ -34,7 +34,7 @@ from valuefit.problems.world import Dynamics, Scene
 _TOP_FOUR_ROWS = 0b1111
 
 
-class _Tetris(Dynamics):
+class TetrisDynamics(Dynamics):
     board: Board
     height: int
     fitting: int
@@ -101,7 +101,7 @@ class Tetris(Problem):
         return StateSpace([0] * HEIGHT + [LOWEST], [2**self.height - 1] * WIDTH + [PIECES - 1, HIGHEST], discrete=True)
 
     def dynamics(self) -> Dynamics:
-        return _Tetris(board=Board.of(np.int32), height=self.height)
+        return TetrisDynamics(board=Board.of(np.int32), height=self.height)
 
     def features(self) -> TetrisFeatures:
         """The nine of Dellacherie and Thiery."""
