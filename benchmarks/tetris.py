@@ -1,7 +1,7 @@
 """Tetris beside the referee, baselines/tetris.c.
 
-    python benchmarks/tetris.py                    pieces a second on one core, and scores with the published weights
-    python benchmarks/tetris.py --model tetris.vf  a model of the nine features, scored in the referee
+python benchmarks/tetris.py                    pieces a second on one core, and scores with the published weights
+python benchmarks/tetris.py --model tetris.vf  a model of the nine features, scored in the referee
 """
 
 import argparse

@@ -5,8 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-import numpy as np
-
 from valuefit.analysis import matrices
 from valuefit.approximators.given import LinearPolicy
 from valuefit.approximators.weighted import SolvedModel

@@ -16,7 +16,7 @@ from valuefit.problems.tetris.features import DellacherieThiery, Describer, Tetr
 
 HIDDEN = 64
 _FIRST, _PATTERNS, INPUTS = 2, 11, 29
-"""Planes from `_FIRST` are amounts, and from `_PATTERNS` row numbers. The two before describe the move, not the board."""
+"""Planes from `_FIRST` are amounts, and from `_PATTERNS` row numbers. The two before describe the move."""
 _KINDS = 128
 """The most values that a pattern takes."""
 _UNIT, _STEP = 1 / 8, 4
@@ -83,7 +83,7 @@ class Network(DellacherieThiery):
         return safest
 
     def descend(self, inputs: Any, start: int, target: float, step_size: float) -> float:
-        """One gradient step on the squared error in log risk, for the `INPUTS` numbers from `start`. Gives the error."""
+        """One gradient step on the squared error in log risk, for the `INPUTS` numbers from `start`."""
         table, hidden = self.table, self._hidden(inputs, start, 1)
         error = target - self._output(hidden)
         change = where_positive(hidden, load_some(self.signs, 0, HIDDEN)) * (step_size * min(max(error, -1.0), 1.0))
