@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from valuefit.analysis.products import product
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
 from valuefit.features.base import Features
@@ -30,10 +31,10 @@ def weight_count(features: Features) -> int:
 
 
 def chunk_rows(features: Features) -> int:
-    """Rows enough to outweigh adding up their sums, and few enough to stay near the processor's cache."""
+    """Rows enough to outweigh adding up their sums, and few enough to take little memory."""
     if features.sparse:
         return max(2**20 // min(features.width_, 256), 1)
-    return max(2**19 // (features.size_ * (features.actions_ if features.joint else 1)), 2048)
+    return max(2**21 // (features.size_ * (features.actions_ if features.joint else 1)), 2048)
 
 
 def dense(matrix: Any) -> Floats:
@@ -61,7 +62,7 @@ def scaled(matrix: Any, factors: Any) -> Any:
 
 def outer_sum(left: Any, right: Any) -> Any:
     """Σ leftᵢ rightᵢᵀ over rows."""
-    return left.T.tocsr() @ right if sparse.issparse(left) else left.T @ right
+    return left.T.tocsr() @ right if sparse.issparse(left) else product(left, right)
 
 
 def added(first: Any, second: Any) -> Any:

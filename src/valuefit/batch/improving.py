@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from valuefit.analysis import matrices
+from valuefit.analysis import matrices, products
 from valuefit.analysis.matrices import added, in_blocks, outer_sum
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.executors import on_cores
@@ -33,7 +33,10 @@ class GreedyPolicy:
     usable: Flags
 
     def choose(self, there: Any, allowed: Flags | None) -> Ints:
-        values = there @ self.weights[0] if there.ndim == 3 else there @ np.ascontiguousarray(self.weights.T)
+        if sparse.issparse(there):
+            values = there @ self.weights.T
+        else:
+            values = products.scores(there.reshape(-1, there.shape[-1]), self.weights).reshape(len(there), -1)
         if allowed is None and self.usable.all():
             return values.argmax(axis=1)
         allowed = np.ones(values.shape, dtype=bool) if allowed is None else allowed
@@ -69,8 +72,9 @@ class _Piece:
         return self.data.coded.action[self.rows[picked]]
 
     def here(self, picked: Any = slice(None)) -> Any:
+        """Rows may be picked only while none are kept."""
         if self._here is not None:
-            return self._here if isinstance(picked, slice) else self._here[picked]
+            return self._here
         action = self._actions(picked) if self.features.joint else None
         here = matrices.taken(self.features, self.data.coded.state[self.rows[picked]], action)
         if self.keep and isinstance(picked, slice):
@@ -103,14 +107,16 @@ class _Piece:
         if not len(moved):
             return Tally({"changed": 0})
 
-        def both(rows: Ints) -> tuple[Any, Any]:
-            if len(rows) == len(new):
-                return self.here() if here is None else here, there
-            return self.here(rows) if here is None else here[rows], there[rows]
-
-        change = (_dense_change if there.ndim == 2 and not sparse.issparse(there) else _change)(
-            both, moved, old[moved], new[moved], self.features.actions_
-        )
+        here, actions = self._here if here is None else here, self.features.actions_
+        if here is None:
+            here, there, old, new = self.here(moved), there[moved], old[moved], new[moved]
+            moved = np.arange(len(moved))
+        if there.ndim == 2 and not sparse.issparse(there):
+            change = _dense_change(here, there, moved, old[moved], new[moved], actions)
+        elif len(moved) == len(new):
+            change = _change(here, there, old, new, actions)
+        else:
+            change = _change(here[moved], there[moved], old[moved], new[moved], actions)
         return Tally({"changed": len(moved), ("n", self.block): change})
 
     def outside(self, weights: Floats, low: float, high: float) -> Tally:
@@ -118,9 +124,8 @@ class _Piece:
         return Tally({"outside": int(((values < low) | (values > high)).sum())})
 
 
-def _change(both: Callable[[Ints], tuple[Any, Any]], moved: Ints, old: Ints, new: Ints, actions: int) -> Any:
+def _change(here: Any, there: Any, old: Ints, new: Ints, actions: int) -> Any:
     """For joint or sparse features."""
-    here, there = both(moved)
 
     def under(action: Ints) -> Any:
         some = np.maximum(action, 0)
@@ -130,18 +135,16 @@ def _change(both: Callable[[Ints], tuple[Any, Any]], moved: Ints, old: Ints, new
     return outer_sum(here, under(new) if old.max() < 0 else under(new) - under(old))
 
 
-def _dense_change(both: Callable[[Ints], tuple[Any, Any]], moved: Ints, old: Ints, new: Ints, actions: int) -> Floats:
+def _dense_change(here: Floats, there: Floats, moved: Ints, old: Ints, new: Ints, actions: int) -> Floats:
     """Rows that move between the same two actions share one product, which leaves one block and enters the other."""
-    nowhere, change = np.full(len(moved), _NONE), None
+    nowhere, size = np.full(len(moved), _NONE), here.shape[1]
+    change = np.zeros((size, actions + 1, size))
     for source, target in [(old, new)] if actions <= _FEW_ACTIONS else [(old, nowhere), (nowhere, new)]:
         move = (source + 1) * (actions + 1) + target + 1
         for kind in np.flatnonzero(np.bincount(move)[1:]) + 1:
-            product = outer_sum(*both(moved[move == kind]))
-            if change is None:
-                change = np.zeros((len(product), actions + 1, len(product)))
+            product = products.product(here, there, moved[move == kind])
             change[:, kind // (actions + 1)] -= product
             change[:, kind % (actions + 1)] += product
-    assert change is not None
     return change[:, 1:].reshape(len(change), -1)
 
 

@@ -1,5 +1,6 @@
 """What least-squares learners share: settling features, taking data safely, and collecting it from a simulator."""
 
+import contextlib
 import uuid
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
@@ -13,6 +14,7 @@ from valuefit.batch.sources import Source, opened
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.errors import InputError
+from valuefit.core.executors import one_blas_thread
 from valuefit.core.random import derive
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.core.transitions import Transitions
@@ -24,6 +26,7 @@ from valuefit.problems.problem import Problem
 
 _DEFAULT_STEPS = 100_000
 _DEFAULT_DISCOUNT = 0.99
+_FEW_WEIGHTS = 1000
 
 
 class Coder:
@@ -136,7 +139,9 @@ class LinearLearner(SolvedModel):
             if source.costs != self.costs_:
                 learned = "costs" if self.costs_ else "rewards"
                 raise InputError(f"This model has learned from {learned}; do not mix the two.")
-            self._take(source)
+            # On small systems BLAS's threads gain nothing, and they keep the cores busy long after each call.
+            with one_blas_thread() if weight_count(self.features_) < _FEW_WEIGHTS else contextlib.nullcontext():
+                self._take(source)
         self.steps_ += source.rows
         return self
 

@@ -97,7 +97,8 @@ def in_order(executor: Executor, function: Callable[[Any], Any], items: Iterable
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """SciPy brings a BLAS of its own, so the libraries are looked for again once it is loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
@@ -107,7 +108,7 @@ def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
     """Keeps BLAS from starting threads beside ours. The limit is the process's, so only the main thread sets it."""
     if threading.current_thread() is not threading.main_thread():
         return contextlib.nullcontext()
-    return _blas().limit(limits=1, user_api="blas")
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
 
 
 def on_cores(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:

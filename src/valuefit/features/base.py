@@ -130,15 +130,16 @@ class Features(Saved):
             row=row,
             states=rows,
             allowed=mask,
-            index=np.zeros((count, width if self.sparse else 0), dtype=np.uint32),
-            value=np.zeros((count, width * (self.actions_ if self.joint else 1))),
+            index=np.empty(count * width * self.sparse, dtype=np.uint32),
+            value=np.zeros(count * self.actions_ * width) if self.joint else np.empty(count * width),
+            width=width * (self.actions_ if self.joint else 1),
             counts=np.zeros(count, dtype=np.int64),
         )
         if batch.call("fill") < count:
             self.refuse(row.state)
         if self.joint:
             return batch.value.reshape(count, self.actions_, width), mask
-        return (_compressed(batch, self.size_) if self.sparse else batch.value), allowed
+        return (_compressed(batch, self.size_) if self.sparse else batch.value.reshape(count, width)), allowed
 
     def transform(self, states: Any, actions: int | None = None, allowed: Any = None) -> Any:
         """The features of each state: an array (n, size), which is a SciPy CSR array for sparse families.
@@ -173,14 +174,14 @@ class Features(Saved):
 def _compressed(batch: Batch, size: int) -> Any:
     from scipy import sparse
 
-    count, width = batch.value.shape
+    count, width = len(batch.counts), batch.width
     index, value = batch.index.view(np.int32), batch.value
     if (batch.counts < width).any():
-        used = np.arange(width) < batch.counts[:, None]
+        used = (np.arange(width) < batch.counts[:, None]).ravel()
         index, value = index[used], value[used]
     starts = np.zeros(count + 1, dtype=np.int32 if count * width < 2**31 else np.int64)
     np.cumsum(batch.counts, out=starts[1:])
-    return sparse.csr_array((value.ravel(), index.ravel(), starts), shape=(count, size))
+    return sparse.csr_array((value, index, starts), shape=(count, size))
 
 
 class _Member(Part):

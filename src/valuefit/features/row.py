@@ -17,6 +17,12 @@ def dot(first: Floats, first_start: int, second: Floats, second_start: int, leng
     return total
 
 
+@kernel(inline=False)
+def _copy(target: Floats, target_start: int, source: Floats, source_start: int, length: int) -> None:
+    for i in range(length):
+        target[target_start + i] = source[source_start + i]
+
+
 class Row(Part):
     """A state, the actions allowed in it, and its features.
 
@@ -98,7 +104,7 @@ class Encoder(Part):
 
 
 class Batch(Part):
-    """Encodes many states. `value` has a row for each, and so has `index` if the features are sparse."""
+    """Encodes many states. `value` has `width` numbers for each, and so has `index` if the features are sparse."""
 
     encoder: Link
     row: Row
@@ -106,6 +112,7 @@ class Batch(Part):
     allowed: Flags
     index: Indices
     value: Floats
+    width: int
     counts: Ints
 
     def fill(self) -> int:
@@ -117,12 +124,11 @@ class Batch(Part):
             if not self.encoder.run(row):
                 return i
             self.counts[i] = row.count
-            for k in range(min(row.count, index.shape[1])):
-                index[i, k] = row.index[k]
+            for k in range(row.count if len(index) else 0):
+                index[i * self.width + k] = row.index[k]
             for block in range(row.actions if row.joint else 1):
                 if not row.joint or row.allows(block):
-                    for k in range(block * row.count, (block + 1) * row.count):
-                        value[i, k] = row.value[k]
+                    _copy(value, i * self.width + block * row.count, row.value, block * row.count, row.count)
             if row.joint:
                 for action in range(row.actions):
                     self.allowed[i, action] = row.allowed[action]
