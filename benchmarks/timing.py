@@ -12,6 +12,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 QUICK = "--quick" in sys.argv
 BASELINES = Path(__file__).parent / "baselines"
@@ -69,3 +70,21 @@ def report(rows: Iterable[Row]) -> None:
         target = f"{row.target:.3g}x" + (", missed" if ratio < row.target else "")
         cells = row.what, duration(row.ours), row.baseline, duration(row.theirs), f"{ratio:.3g}x", target
         print("|", " | ".join(cells), "|", flush=True)
+
+
+def printed(*command: object, **variables: str) -> tuple[str, float]:
+    """What a command prints with these environment variables, and the seconds that it takes."""
+    start = time.perf_counter()
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=os.environ | variables)
+    if done.returncode:
+        sys.exit(done.stderr)
+    return done.stdout, time.perf_counter() - start
+
+
+def step_bare(env: Any, steps: int) -> None:
+    """Step a Gymnasium environment, and do nothing else."""
+    env.reset(seed=0)
+    for step in range(steps):
+        _, _, terminated, truncated, _ = env.step(step & 1)
+        if terminated or truncated:
+            env.reset()

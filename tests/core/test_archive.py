@@ -2,6 +2,8 @@
 
 import json
 import os
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -71,7 +73,7 @@ def leaves(node, path=()):
 
 @settings(max_examples=400)
 @given(place=st.floats(0, 0.9999), value=st.sampled_from([None, -1, 0, 1, 3, 10**9, 10**30, 0.5, "x", [], {}]))
-def test_a_changed_entry_gives_an_error_or_a_model_that_runs(saved, place, value):
+def test_a_changed_entry_gives_an_error_or_the_same_model(saved, place, value):
     def change(header):
         paths = list(leaves(header))
         *parents, last = paths[int(place * len(paths))]
@@ -83,9 +85,10 @@ def test_a_changed_entry_gives_an_error_or_a_model_that_runs(saved, place, value
 
     try:
         opened = vf.load(rewritten(saved, saved.with_suffix(".odd"), change))
-        assert opened.act([0.0, 0.0]) in (0, 1, 2)
     except vf.Error as error:
-        assert str(error)
+        assert "Cannot open" in str(error)
+    else:
+        assert opened.state_values([0.0, 0.0]) == vf.load(saved).state_values([0.0, 0.0])
 
 
 def squares(state):
@@ -101,6 +104,19 @@ def test_a_users_function_must_be_given_again_and_must_match(tmp_path):
     with pytest.raises(vf.InputError, match="do not produce"):
         vf.load(path, features=lambda state: np.array([1.0, state[0]]))
     assert vf.load(path, features=squares).state_values([2.5]) == model.state_values([2.5])
+
+
+def test_a_bare_function_is_the_features_again_after_loading(tmp_path):
+    data = vf.Transitions(state=[[1.0], [2.0]], reward=[1, 2], next_state=[[2.0], [3.0]])
+    (model := vf.TD(squares, discount=0.5).fit(data)).save(path := tmp_path / "model.vf")
+    assert np.array_equal(vf.load(path, features=squares).fit(data).weights_, model.weights_)
+
+
+def test_a_kill_during_a_save_leaves_the_old_file_whole(saved, tmp_path):
+    (path := tmp_path / "model.vf").write_bytes(b"old")
+    script = "import os, sys, valuefit as vf; os.fsync = lambda _: os._exit(9); vf.load(sys.argv[1]).save(sys.argv[2])"
+    assert subprocess.run([sys.executable, "-c", script, saved, path]).returncode == 9
+    assert path.read_bytes() == b"old"
 
 
 def test_a_full_disk_leaves_the_old_file_whole(saved, tmp_path, monkeypatch):

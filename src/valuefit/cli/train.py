@@ -116,9 +116,8 @@ def train(
     print(f"{result['method']} learned from {learner.steps_:,} steps in {seconds:.1f} s ({path}).")
     if score is not None:
         where = problem if real.compiled else f"Gymnasium's {problem}"
-        print(
-            f"Mean {'cost' if made.costs else 'return'} of the greedy policy over {episodes} episodes of {where}: {score}"
-        )
+        measure = "cost" if made.costs else "return"
+        print(f"Mean {measure} of the greedy policy over {episodes} episodes of {where}: {score}")
     if out is not None:
         print(f"Saved {out}")
     return 0

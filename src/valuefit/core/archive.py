@@ -1,5 +1,6 @@
 """The model file: a zip of `model.json` and NumPy arrays. It never holds code."""
 
+import hashlib
 import importlib
 import inspect
 import json
@@ -124,6 +125,9 @@ def _decode(value: Any, read_array: Callable[[int], Any], supplied: dict[str, An
         case {"class": name, "state": state}:
             made = object.__new__(_class_named(name))
             made.__setstate__(dict(zip(state, each(state.values()), strict=True)))
+            for key, function in supplied.items():
+                if isinstance(vars(made).get(key), AbsentFunction):
+                    setattr(made, key, function)
             made._opened(supplied)
             return made
         case dict():
@@ -142,6 +146,12 @@ def _class_named(name: str) -> type[Saved]:
     return Saved._classes[name]
 
 
+def _checksum(model: Any, zipped: zipfile.ZipFile) -> str:
+    """Ties the entries to each other and to the arrays, as kernels trust their sizes. The zip checks the bytes."""
+    arrays = sorted((info.filename, info.CRC) for info in zipped.infolist() if info.filename.endswith(".npy"))
+    return hashlib.sha256(json.dumps([model, arrays]).encode()).hexdigest()
+
+
 def save(model: Saved, path: files.PathLike) -> None:
     """Write `model` to `path` atomically."""
     arrays: list[Any] = []
@@ -150,10 +160,11 @@ def save(model: Saved, path: files.PathLike) -> None:
         files.replacing(path) as file,
         zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as zipped,
     ):
-        zipped.writestr("model.json", json.dumps(header, allow_nan=False))
         for number, array in enumerate(arrays):
             with zipped.open(f"{number}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, version=(1, 0), allow_pickle=False)
+        header["checksum"] = _checksum(header["model"], zipped)
+        zipped.writestr("model.json", json.dumps(header, allow_nan=False))
 
 
 def _read_array(zipped: zipfile.ZipFile, number: int) -> Any:
@@ -181,6 +192,8 @@ def _read(path: files.PathLike, supplied: dict[str, Any]) -> Any:
                 f"it was saved by a newer valuefit, in format version {header['version']}, "
                 f"and this one reads up to {FORMAT_VERSION}. Upgrade valuefit."
             )
+        if header["checksum"] != _checksum(header["model"], zipped):
+            raise ValueError("it has been changed since it was saved")
         model = _decode(header["model"], lambda number: _read_array(zipped, number), supplied)
         if not isinstance(model, Saved):
             raise ValueError("it holds no model")

@@ -151,7 +151,7 @@ class Part:
                 fields.append((name, slot, value.numba_type(specialise), None))
             else:
                 fields.append((name, slot, _array_type(value.dtype, value.ndim), None))
-        return part_type(type(self), tuple(fields))
+        return part_type(type(self), tuple(fields))  # type: ignore[arg-type]
 
     def bind(self, method: str, *examples: Any, specialise: bool = False, nogil: bool = False) -> Any:
         """The compiled method, for arguments like `examples`: numbers, arrays, or parts given by address.

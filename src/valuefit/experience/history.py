@@ -19,7 +19,7 @@ class History(Saved):
 
     def __init__(self) -> None:
         self.count = 0
-        self.columns = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
+        self.columns: dict[str, Any] = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
 
     returns = property(lambda self: self.columns["returns"][: self.count])
     lengths = property(lambda self: self.columns["lengths"][: self.count])

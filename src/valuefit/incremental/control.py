@@ -10,7 +10,8 @@ from valuefit.core.transitions import Transitions
 from valuefit.incremental import agent as codes
 from valuefit.incremental import defaults, explain, nonlinear_defaults, training
 from valuefit.incremental.gradients import Residual
-from valuefit.incremental.learner import TRACES, Learner
+from valuefit.incremental.learner import Learner
+from valuefit.incremental.recipe import TRACES
 from valuefit.incremental.rules import Rule
 from valuefit.incremental.schedules import Adaptive
 from valuefit.incremental.signatures import extends
@@ -19,6 +20,8 @@ from valuefit.problems.lookup import as_problem
 
 class Controller(Learner):
     """Every argument has a default that `docs/control.md` describes. `exploration` is ε, or a `Schedule`."""
+
+    _exploring: tuple[Any, ...]
 
     def __init__(
         self,

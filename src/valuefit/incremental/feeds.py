@@ -79,9 +79,9 @@ class SingleFeed:
             return False
         try:
             if shape:
-                if not getattr(state, "shape", None) == getattr(next_state, "shape", None) == shape:
-                    if not np.shape(state) == np.shape(next_state) == shape:
-                        return False
+                arrays = getattr(state, "shape", None) == getattr(next_state, "shape", None) == shape
+                if not (arrays or np.shape(state) == np.shape(next_state) == shape):
+                    return False
             elif not (isinstance(state, _NUMBERS) and isinstance(next_state, _NUMBERS)):
                 return False
             self._states[0][...], self._states[1][...] = state, next_state

@@ -8,7 +8,7 @@ import numpy as np
 from valuefit.core.errors import InputError
 from valuefit.core.pacing import paced
 from valuefit.core.random import derive
-from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
+from valuefit.experience.collecting import UNLIMITED, Rollout, counts
 from valuefit.features import choice
 from valuefit.incremental import agent as codes
 from valuefit.incremental import defaults
@@ -47,7 +47,7 @@ def prepare(learner: Any, problem: Problem, steps: int, episodes: int) -> tuple[
     trainer = _trainer(learner, problem)
     trainer.episodes_left = episodes
     if steps == UNLIMITED and problem.horizon is None:
-        trainer.world.horizon = LONGEST_EPISODE
+        trainer.world.horizon = problem.longest_episode
     return trainer, end, surveyed
 
 
