@@ -49,6 +49,8 @@ def executor_for(source: Any = None, workers: int | None = None) -> Iterator[Exe
 
 @contextlib.contextmanager
 def _connected(address: str) -> Iterator[Any]:
+    if not address.strip():
+        raise InputError("The scheduler's address is empty. Give one such as tcp://127.0.0.1:8786.")
     try:
         from distributed import Client
     except ImportError:

@@ -20,9 +20,11 @@ from valuefit.experiments.sweeps import journal, running
 from valuefit.experiments.sweeps.results import Results
 from valuefit.experiments.sweeps.study import Study, read_study
 
-_FEWEST_BATCHES = 16
+_BATCHES_A_WORKER = 24
+"""At least, so that none is idle for long at the end."""
 _SECONDS_A_SAVE = 2.0
 _SHARE_FOR_SAVING = 0.02
+Efforts = dict[int, running.Effort]
 
 
 def sweep(
@@ -54,9 +56,9 @@ def sweep(
     if folder is not None:
         journal.check_folder(folder, study)
     with executors.executor_for(next(iter(places), None), workers) as pool, executors.one_blas_thread():
-        costs = running.Bench(study.plan).check(study.settings)
+        efforts = running.Bench(study.plan).check(study.settings)
         with journal.opened(folder, study) as kept:
-            return _complete(study, costs, kept, pool, folder, callback)
+            return _complete(study, efforts, kept, pool, folder, callback)
 
 
 def _keys(first: Any, others: dict[str, Any]) -> dict[str, Any]:
@@ -67,7 +69,7 @@ def _keys(first: Any, others: dict[str, Any]) -> dict[str, Any]:
 
 
 def _complete(
-    study: Study, costs: dict[int, float], kept: journal.Journal, pool: Executor, folder: Path | None, callback: Any
+    study: Study, efforts: Efforts, kept: journal.Journal, pool: Executor, folder: Path | None, callback: Any
 ) -> Results:
     """Make the missing runs. However that ends, the tables in the folder then hold all that are finished."""
     kind = running.record_type(len(study.plan.marks))
@@ -84,7 +86,7 @@ def _complete(
         return results
 
     due = time.monotonic() + _SECONDS_A_SAVE
-    waiting = _submit(study, pool, list(_batches(study, costs, missing)))
+    waiting = _submit(study, pool, list(_batches(study, efforts, missing, executors.capacity(pool))))
     try:
         for future in concurrent.futures.as_completed(waiting):
             kept.add(batch := _result(future))
@@ -103,19 +105,19 @@ def _complete(
     return saved()
 
 
-def _batches(study: Study, costs: dict[int, float], missing: np.ndarray) -> Iterator[running.Batch]:
-    """Runs of one build together, in batches that each cost about 1, so that handing them out costs little."""
-    most = -(-int(missing.sum()) // _FEWEST_BATCHES)
+def _batches(study: Study, efforts: Efforts, missing: np.ndarray, workers: int) -> Iterator[running.Batch]:
+    """Runs of one build together, in batches long enough that handing them out costs little."""
+    most = -(-int(missing.sum()) // (_BATCHES_A_WORKER * workers))
     builds = collections.defaultdict(list)
     for setting in study.settings:
         builds[setting.build].append(setting)
     for build, settings in builds.items():
-        which, numbers = np.nonzero(missing[[each.number for each in settings]])
-        length = max(min(int(1 / costs[build]), most), 1)
+        effort, own = efforts[build], missing[[each.number for each in settings]]
+        which, numbers = np.nonzero(own.T)[::-1] if effort.by_seed else np.nonzero(own)
+        length = max(min(int(1 / effort.share), most), 1)
         for start in range(0, len(which), length):
-            places, firsts = np.unique(which[start : start + length], return_index=True)
-            pieces = np.split(numbers[start : start + length], firsts[1:])
-            yield [(settings[place], piece.tolist()) for place, piece in zip(places, pieces, strict=True)]
+            used, places = np.unique(which[start : start + length], return_inverse=True)
+            yield running.Batch([settings[each] for each in used], places, numbers[start : start + length])
 
 
 def _submit(study: Study, pool: Executor, batches: list[running.Batch]) -> list[Future[Any]]:

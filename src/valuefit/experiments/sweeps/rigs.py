@@ -1,6 +1,7 @@
 """Rigs: an incremental learner and its world, built once and rewound for each run.
 
-A rig calls the same compiled loops as `learn`, and gives the same weights for the same seed.
+A rig calls the same compiled loops as `learn`, and gives the same weights for the same seed. This is the one file of
+the sweeps that knows a learner's insides.
 """
 
 import dataclasses
@@ -13,6 +14,7 @@ import numpy as np
 
 from valuefit.approximators.greedy import Query
 from valuefit.core.arrays import Floats, Ints
+from valuefit.core.errors import DivergenceError
 from valuefit.core.parts import Part
 from valuefit.core.random import derive
 from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
@@ -21,7 +23,7 @@ from valuefit.experiments.sweeps.probes import Course, Probe
 from valuefit.experiments.sweeps.rewinding import Rewinder, same
 from valuefit.experiments.sweeps.study import RATES, Plan, Setting
 from valuefit.incremental import agent as codes
-from valuefit.incremental import prediction, training
+from valuefit.incremental import explain, prediction, training
 from valuefit.incremental.drivers import Feed
 from valuefit.incremental.feeds import make_feed
 from valuefit.incremental.rules import Rule
@@ -55,6 +57,8 @@ class Rig:
     root: Part
     surveyed: bool
     """Whether the features were fitted to what this seed happened to see."""
+    any_seed = False
+    """Whether reseeding is known to be all that another seed needs."""
 
     def __init__(self, setting: Setting, seed: int) -> None:
         self.setting, self.seed, self.learner = setting, seed, setting.learner(seed)
@@ -75,24 +79,29 @@ class Rig:
         self._slice = max(_NUMBERS_A_SLICE // ((features.width_ if features.linear else 10**4) * features.actions_), 64)
         self._make_room()
 
-    def share_with(self, twin: "Rig") -> bool:
-        """Get ready for other runs, if a rig built for another seed shows that reseeding is all they need."""
+    def compare_with(self, twin: "Rig") -> None:
+        """Settle `any_seed`, by a rig that was built for another seed."""
         seed = self.seed
         self._reseed(twin.seed)
-        alike = same(self.root.snapshot(), twin.root.snapshot())
+        self.any_seed = same(self.root.snapshot(), twin.root.snapshot())
         self._reseed(seed)
-        if alike:
-            self._rewinder = Rewinder(self.root, self._scratch)
-        return alike
+
+    def remember(self) -> None:
+        """Get ready for other runs, before the first."""
+        self._rewinder = Rewinder(self.root, self._scratch)
+
+    def can_turn_to(self, setting: Setting, seed: int) -> bool:
+        return setting.build == self.setting.build and (self.any_seed or seed == self.seed)
 
     def turn_to(self, setting: Setting, seed: int) -> None:
-        """Become the rig that would be built for another seed, and a setting of the same build."""
+        """Become the rig that would be built for that setting and seed."""
         assert self._rewinder is not None
         self._rewinder.rewind()
         if setting is not self.setting:
             self.retune(setting)
             self._rewinder.note_numbers()
-        self._reseed(seed)
+        if self.any_seed:
+            self._reseed(seed)
 
     def retune(self, setting: Setting) -> None:
         self.setting = setting
@@ -122,6 +131,7 @@ class ControlRig(Rig):
         self._notes = world.returns, world.lengths, world.ended_at, world.terminated
         self._world_random = world.scene.random
         self._built(self._notes)
+        self._off_policy = self._agent.target == codes.GREEDY
 
     @functools.cached_property
     def _train(self) -> Any:
@@ -151,7 +161,15 @@ class ControlRig(Rig):
         if not sound:
             self._problem.check(world)
             return self._failed(places, returns)
-        return Run(self.learner, agent.steps, False, places, returns, world.total)
+        return Run(self.learner, agent.steps, self._off_policy and self._growing(), places, returns, world.total)
+
+    def _growing(self) -> bool:
+        """Whether values are diverging too slowly for the guard, as only learning off-policy can."""
+        try:
+            explain.check_growth(self.learner, lambda: explain.rehearsal(self.learner, self._problem))
+        except DivergenceError:
+            return True
+        return False
 
     def settle(self) -> None:
         """Leave the learner as `learn` would, for a score that reads it."""

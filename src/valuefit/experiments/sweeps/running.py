@@ -1,5 +1,6 @@
 """A worker's side of a sweep: making a batch of runs, and scoring them."""
 
+import dataclasses
 import functools
 import importlib.metadata
 import inspect
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 import valuefit
+from valuefit.core.arrays import Ints
 from valuefit.core.errors import DivergenceError, InputError
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
@@ -21,9 +23,6 @@ from valuefit.experiments.sweeps.study import Plan, Setting
 from valuefit.incremental.control import Controller
 from valuefit.incremental.prediction import Predictor
 from valuefit.problems.problem import Problem
-
-Batch = list[tuple[Setting, list[int]]]
-"""Settings, each with the numbers of its seeds to run."""
 
 PACKAGES = ("valuefit", "numpy", "numba")
 GREEDY_EPISODES = 20
@@ -40,6 +39,25 @@ _worker = threading.local()
 
 class Stopped(Exception):
     """The sweep was interrupted."""
+
+
+@dataclasses.dataclass
+class Batch:
+    """Run i has the setting `settings[which[i]]`, and the seed that `numbers[i]` counts from 0."""
+
+    settings: list[Setting]
+    which: Ints
+    numbers: Ints
+
+
+@dataclasses.dataclass
+class Effort:
+    """How to group one build's runs. It is a guess, and never changes their results."""
+
+    share: float = 1.0
+    """Of a batch, for one run."""
+    by_seed: bool = False
+    """Whether each seed needs a learner of its own, so that its runs had best go together."""
 
 
 def record_type(points: int) -> np.dtype[Any]:
@@ -72,16 +90,17 @@ class Bench:
 
     def records(self, batch: Batch) -> np.ndarray:
         plan, rows, places, values = self.plan, [], [], []
-        for setting, numbers in batch:
-            for number in numbers:
-                seed = plan.first_seed + number
-                try:
-                    run, score = self._scored_run(setting, seed)
-                except InputError as error:
-                    raise InputError(f"In the run with {setting} and seed {seed}: {error}") from None
-                rows.append((setting.number, number, run.steps, score, run.diverged))
-                places.append(run.places)
-                values.append(run.values)
+        numbers = batch.numbers.tolist()
+        for which, number, following in zip(batch.which.tolist(), numbers, [*numbers[1:], None], strict=True):
+            setting, seed = batch.settings[which], plan.first_seed + number
+            self._heed()
+            try:
+                run, score = self._scored_run(self._rig_for(setting, seed, following == number), setting, seed)
+            except InputError as error:
+                raise InputError(f"In the run with {setting} and seed {seed}: {error}") from None
+            rows.append((setting.number, number, run.steps, score, run.diverged))
+            places.append(run.places)
+            values.append(run.values)
         records = np.zeros(len(rows), record_type(len(plan.marks)))
         for name, column in zip(records.dtype.names or (), zip(*rows, strict=True), strict=False):
             records[name] = column
@@ -91,18 +110,15 @@ class Bench:
                 records["curve"][i, plan.marks > places[i].max(initial=0)] = np.nan
         return records
 
-    def check(self, settings: list[Setting]) -> dict[int, float]:
-        """Refuse an impossible value, by building each setting or trying it on a little data.
-
-        Gives, for each build, about what share of a batch one run should be.
-        """
+    def check(self, settings: list[Setting]) -> dict[int, Effort]:
+        """Refuse an impossible value, by building each setting or trying it on a little data."""
         tried: set[Any] = set()
-        rig, costs = None, {}
+        rig, efforts = None, {}
         for setting in sorted(settings, key=lambda each: each.build):
             try:
-                if setting.build not in costs:
+                if setting.build not in efforts:
                     rig = self._new_rig(setting, self.plan.first_seed)
-                    costs[setting.build] = self._cost(rig)
+                    efforts[setting.build] = self._effort(rig)
                 if rig is not None:
                     rig.retune(setting)
                 elif new := {(setting.kind, *cell) for cell in setting.cells.items()} - tried:
@@ -110,18 +126,17 @@ class Bench:
                     tried |= new
             except InputError as error:
                 raise InputError(f"With {setting}: {error}") from None
-        return costs
+        return efforts
 
-    def _cost(self, rig: Rig | None) -> float:
-        """A guess, which changes how runs are grouped and never their results."""
+    def _effort(self, rig: Rig | None) -> Effort:
         plan = self.plan
         if rig is None or callable(plan.score) or not rig.learner.features_.linear:
-            return 1.0
+            return Effort()
         features = rig.learner.features_
         steps = plan.steps or (plan.episodes or 0) * 200
         step = max(features.width_ / 16, 1) if self._compiled else 200
-        start = 50_000 if rig.surveyed or plan.score == "greedy" else 500
-        return (steps * step + start + features.size_ * features.actions_ / 50) / _STEPS_A_BATCH
+        start = 50_000 if plan.score == "greedy" else 5000 if rig.surveyed else 500
+        return Effort((steps * step + start + features.size_ * features.actions_ / 50) / _STEPS_A_BATCH, rig.surveyed)
 
     def _try(self, setting: Setting) -> None:
         """What fails on a little data may only need more, so the whole run has the last word."""
@@ -158,25 +173,30 @@ class Bench:
         learn = None if self.plan.logged else getattr(setting.kind, "learn", None)
         if learn is Controller.learn:
             return ControlRig(self.plan, self._problem(), setting, seed, self._total_steps)
-        if learn is Predictor.learn and setting.kind.partial_fit is Predictor.partial_fit:  # type: ignore[attr-defined]
+        plain = learn is Predictor.learn and setting.kind.partial_fit is Predictor.partial_fit  # type: ignore[attr-defined]
+        if plain and setting.parameters.get("target_policy") is None:
             return PredictionRig(self.plan, self._problem(), setting, seed, self._probe)
         return None
 
-    def _rig_for(self, setting: Setting, seed: int) -> Any:
-        if self._rig is not None and self._rig.setting.build == setting.build:
+    def _rig_for(self, setting: Setting, seed: int, again: bool) -> Any:
+        """The last rig, rewound, if it can make this run. `again` says that the next run has this seed too."""
+        if self._rig is not None and self._rig.can_turn_to(setting, seed):
             self._rig.turn_to(setting, seed)
             return self._rig
         self._rig, rig = None, self._new_rig(setting, seed)
-        if rig is not None and self._compiled and not rig.surveyed and setting.build not in self._unshared:
-            if rig.share_with(self._new_rig(setting, seed + 1)):  # type: ignore[arg-type]
-                self._rig = rig
-            else:
-                self._unshared.add(setting.build)
+        if rig is None or not self._compiled:
+            return rig
+        if not rig.surveyed and setting.build not in self._unshared:
+            rig.compare_with(self._new_rig(setting, seed + 1))  # type: ignore[arg-type]
+        if not rig.any_seed:
+            self._unshared.add(setting.build)
+        if rig.any_seed or again:
+            rig.remember()
+            self._rig = rig
         return rig
 
-    def _scored_run(self, setting: Setting, seed: int) -> tuple[Run, float]:
-        self._heed()
-        score, rig = self.plan.score, self._rig_for(setting, seed)
+    def _scored_run(self, rig: Any, setting: Setting, seed: int) -> tuple[Run, float]:
+        score = self.plan.score
         run, held_out = rig and rig.run(self._heed), None
         if run is None:
             rig, (run, held_out) = None, self._plain_run(setting, seed)
