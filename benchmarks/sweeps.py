@@ -38,9 +38,7 @@ def long_run(features: object, steps: int = LONG) -> None:
 def one_thread(name: str, features: object, seeds: int, steps: int) -> Row:
     long_run(features, 100_000)
     before = compiling._build.cache_info().misses
-    sweep, long = fastest(
-        lambda: short_runs(features, seeds, workers=1), lambda: long_run(features, steps), repeats=1
-    )
+    sweep, long = fastest(lambda: short_runs(features, seeds, workers=1), lambda: long_run(features, steps), repeats=1)
     more = compiling._build.cache_info().misses - before
     what = f"A step of {SETTINGS * seeds:,} runs of {STEPS:,} steps, {name} ({more} further compiles)"
     return Row(what, sweep / (SETTINGS * seeds * STEPS), "one long run", long / steps, 0.8)

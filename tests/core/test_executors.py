@@ -38,7 +38,7 @@ def test_an_unreachable_scheduler_is_an_input_error():
         pass
 
 
-@pytest.mark.parametrize("arguments", [(3,), (None, 0)])
+@pytest.mark.parametrize("arguments", [(3,), (" ",), (None, 0)])
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(vf.InputError), executors.executor_for(*arguments):
         pass

@@ -16,6 +16,7 @@ from scipy import stats
 import valuefit as vf
 from valuefit import features, problems
 from valuefit.core import compiling
+from valuefit.experiments import sweeping
 from valuefit.experiments.methods import make_learner
 from valuefit.experiments.sweeps import probes, running, scores
 
@@ -47,7 +48,9 @@ def by_hand(results, fixed):
         ("CartPole-v1", "td", {"steps": 300}, {"features": "tiles(8, 4)", "discount": 0.9}),
     ],
 )
-def test_each_run_is_the_one_that_learn_makes(problem, methods, length, fixed):
+def test_each_run_is_the_one_that_learn_makes(problem, methods, length, fixed, monkeypatch):
+    monkeypatch.setattr(running.Bench, "_effort", lambda _, rig: running.Effort(0.01, rig.surveyed))
+    monkeypatch.setattr(sweeping, "_BATCHES_A_WORKER", 2)
     grid = RATES | {"step_size": [0.001, 0.003]}
     results = vf.sweep(problem, methods, grid, seeds=3, score=fingerprint, workers=1, **length, **fixed)
     assert results.runs["score"].n_unique() > 6
@@ -156,6 +159,31 @@ def test_short_runs_share_one_learner_and_compile_once(monkeypatch):
     monkeypatch.setattr(vf.Sarsa, "_build", lambda self: built.append(build(self)))
     vf.sweep(CAR, grid={"step_size": [0.03, 0.04, 0.05], "trace_decay": [0.1, 0.2]}, steps=100, seeds=50, workers=1)
     assert compiling._build.cache_info().misses == compiled and len(built) <= 3
+
+
+def test_features_that_a_seed_chooses_are_shared_by_its_runs(monkeypatch):
+    built, build = [], vf.Sarsa._build
+    monkeypatch.setattr(vf.Sarsa, "_build", lambda self: built.append(build(self)))
+    vf.sweep(
+        "CartPole-v1",
+        "sarsa",
+        {"step_size": np.arange(1, 11) / 1e4},
+        features="tiles(8, 4)",
+        steps=500,
+        seeds=24,
+        workers=1,
+    )
+    assert len(built) == 1 + 24
+
+
+def test_a_grid_reaches_the_learner_inside_a_replay():
+    replay = vf.Replay(vf.QLearning(features.Tiles()), warmup=50)
+    results = vf.sweep(
+        "MountainCar-v0", replay, {"step_size": [0.01, 0.02], "batch_size": [2]}, episodes=2, seeds=2, score=fingerprint
+    )
+    alone = vf.Replay(vf.QLearning(features.Tiles(), step_size=0.02, seed=1), None, 2, warmup=50, seed=1)
+    assert results["score"][3] == fingerprint(alone.learn("MountainCar-v0", episodes=2))
+    assert len(results.curves) == 8 and replay.learner.step_size is None
 
 
 def test_an_environment_object_is_copied_and_stepped_itself():

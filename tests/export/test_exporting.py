@@ -18,6 +18,7 @@ from valuefit.approximators.weighted import SolvedModel
 from valuefit.core.actions import ActionSpace
 from valuefit.core.states import StateSpace
 from valuefit.export.exporting import export_model
+from valuefit.features import choice
 
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-O2"]
@@ -169,26 +170,44 @@ def test_costs_labels_and_actions_without_data(actions, tmp_path):
     assert_exported_alike(model, tmp_path, states_for(BOX))
 
 
+def test_default_tiles_of_many_columns_are_layered_and_hashed(tmp_path):
+    rows = np.random.default_rng(0).normal(size=(500, 10))
+    space = StateSpace(np.full(10, -3.0), np.full(10, 3.0))
+    basis = choice.choose(space, rows)
+    assert basis.size and len({len(group) for group in basis.groups}) > 2
+    assert_exported_alike(with_weights(basis, space, 2, empty=0.99), tmp_path, states_for(space))
+
+
+def test_lspi_never_prefers_an_action_that_has_no_data(tmp_path):
+    rows = states_for(BOX, 201)
+    data = vf.Transitions(state=rows[:-1], next_state=rows[1:], action=[0, 2] * 100, cost=np.ones(200), actions=3)
+    model = vf.LSPI(features.Fourier(1), discount=0.5, ridge=1.0).fit(data)
+    assert model.usable_.tolist() == [True, False, True]
+    assert_exported_alike(model, tmp_path, states_for(BOX))
+
+
 def test_values_of_states_with_several_signals_and_discounts(tmp_path):
     rows, rewards = states_for(BOX, 200), np.random.default_rng(0).normal(size=(199, 2))
     data = vf.Transitions(state=rows[:-1], next_state=rows[1:], cost=rewards)
     assert_exported_alike(vf.LSTD(features.Fourier(1), discount=[0.1, 0.5, 0.9]).fit(data), tmp_path, states_for(BOX))
 
 
-def test_fitted_iteration_on_linear_features(tmp_path):
-    data = vf.collect(problems.MountainCar(), 500, seed=0)
-    model = vf.FittedQ(features.Fourier(2), discount=0.5).fit(data)
-    assert_exported_alike(model, tmp_path, states_for(model.states_))
+LEARNERS = {
+    "fitted": lambda: vf.FittedQ(features.Fourier(2), discount=0.5),
+    "network": lambda: vf.Sarsa(vf.Network(), discount=0.5, seed=0),
+    "smooth network": lambda: vf.Sarsa(vf.Network(9, "tanh"), discount=0.5, seed=0),
+    "replayed network": lambda: vf.Replay(vf.QLearning(vf.Network((5, 4, 3)), discount=0.5), passes=3, seed=0),
+}
 
 
-@pytest.mark.parametrize(
-    ("problem", "options", "tolerance"),
-    [("mountain-car", {}, 1e-4), ("mountain-car", {"activation": "tanh", "hidden": 9}, 1e-4),
-     ("chain-walk", {"precision": "double", "hidden": (5, 4, 3)}, 1e-9)],
-)  # fmt: skip
-def test_networks(problem, options, tolerance, tmp_path):
-    model = vf.Sarsa(vf.Network(**options), seed=0).learn(problem, 2000)
-    assert_exported_alike(model, tmp_path, states_for(model.states_), tolerance)
+@pytest.mark.parametrize("signal", ["reward", "cost"])
+@pytest.mark.parametrize("name", LEARNERS)
+def test_each_kind_of_model_keeps_the_sign_of_its_values(name, signal, tmp_path):
+    space, random = BOX if signal == "reward" else LINE, np.random.default_rng(0)
+    rows, action = space.decode(states_for(space, 1001)), random.integers(3, size=1000)
+    data = vf.Transitions(state=rows[:-1], next_state=rows[1:], action=action, states=space, **{signal: action + 1.0})
+    model = LEARNERS[name]().fit(data)
+    assert_exported_alike(model, tmp_path, states_for(space), 1e-4 if "network" in name else 1e-9)
 
 
 def test_states_that_python_refuses_get_no_action(tmp_path):

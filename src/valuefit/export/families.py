@@ -195,13 +195,12 @@ _FAMILIES: dict[str, Callable[..., Node]] = {
 }
 
 
-def network_values(features: Any, store: Any, reading: Reading) -> Node:
-    """The input's scaling is kept apart from the first layer, as folding it in would lose digits."""
+def network_values(features: Any, weights: Floats, reading: Reading) -> Node:
+    """With the costs' sign. The input's scaling stays out of the first layer, where it would lose digits."""
     if type(features).__module__ != "valuefit.approximators.network":
         _family(features)
-    encoder, perceptron, columns = features.encoder(), store.perceptron, features.states_.dimension
-    weights = np.ravel(store.read()).astype(float)
-    first, *others = (perceptron.matrix(weights, layer) for layer in range(perceptron.depth))
+    encoder, columns = features.encoder(), features.states_.dimension
+    first, *others = features._matrices(weights)
     scaled = (reading.position(encoder) * 2.0 - 1.0) * encoder.reach
     reading.conditions.append((scaled.apply("abs") < 1e15).all())
     sums = scaled @ first[:columns] + first[-1]

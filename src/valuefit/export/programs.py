@@ -8,6 +8,7 @@ import numpy as np
 
 from valuefit.approximators.model import Model
 from valuefit.approximators.weighted import WeightedModel
+from valuefit.batch.replay import Replay
 from valuefit.core.actions import ActionSpace
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace
@@ -101,6 +102,8 @@ def _read(space: StateSpace, texts: dict[int, list[str]]) -> Reading:
 
 def _values(model: Any, reading: Reading) -> tuple[Node, Any]:
     """The values of rewards, and which actions have data."""
+    if isinstance(model, Replay):
+        return _values(model._run, reading)
     if getattr(model, "linear_", None) is not None:
         return _values(model.linear_, reading)
     if hasattr(model, "regressors_"):
@@ -115,7 +118,7 @@ def _values(model: Any, reading: Reading) -> tuple[Node, Any]:
         raise InputError(f"Cannot export this {type(model).__name__}: it acts by code of its own, which needs Python.")
     features = model.features_
     if not features.linear:
-        values = families.network_values(features, model._store(), reading)
+        values = families.network_values(features, model.weights_, reading) * model.sign
     else:
         weights = model.sign * model.weights_.reshape(-1, features.size_)
         values = families.linear_values(features, weights, reading)

@@ -65,7 +65,7 @@ def run(seed: int, quick: bool) -> Reproduction:
         [
             "The published figures were read off plots, to about 5%. Low and high bound a 95% interval.",
             f"Ours at an episode is the mean of the {_SMOOTHED} episodes up to it.",
-            f"{study['diverged'].sum()} of {len(study):,} runs diverged. Settings that diverged or stalled are not drawn.",
+            f"{study['diverged'].sum()} of {len(study):,} runs diverged. Unstable settings are not drawn.",
         ],
     )
 

@@ -17,11 +17,12 @@ from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import DivergenceError
 from valuefit.core.parts import Part
 from valuefit.core.random import derive
-from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
+from valuefit.experience.collecting import UNLIMITED, Rollout, counts
 from valuefit.experience.history import History
 from valuefit.experiments.sweeps.probes import Course, Probe
 from valuefit.experiments.sweeps.rewinding import Rewinder, same
 from valuefit.experiments.sweeps.study import RATES, Plan, Setting
+from valuefit.features import choice
 from valuefit.incremental import agent as codes
 from valuefit.incremental import explain, prediction, training
 from valuefit.incremental.drivers import Feed
@@ -194,7 +195,10 @@ class PredictionRig(Rig):
         learner._resume()
         if problem.masked:
             learner._agent.even.masked = learner._agent.odd.masked = True
-        self.surveyed = not problem.states.bounded or (learner.features is None and not problem.states.discrete.all())
+        given, space = learner.features, problem.states
+        self.surveyed = (
+            not choice.fits_a_table(space) if given is None else choice.as_features(given).needs_sample(space)
+        )
         self._feeds[seed] = self._feed_of(data, history)
         asked, outputs = probe(learner), learner.features_.actions_
         learner.features_.check(asked.states)
@@ -213,7 +217,8 @@ class PredictionRig(Rig):
 
     def _record(self, seed: int) -> tuple[Any, History]:
         plan, problem = self._plan, self._problem
-        rollout = Rollout(problem, None, derive(seed, 3, 0), None if plan.steps or problem.horizon else LONGEST_EPISODE)
+        cap = None if plan.steps or problem.horizon else problem.longest_episode
+        rollout = Rollout(problem, None, derive(seed, 3, 0), cap)
         steps = min(plan.steps or UNLIMITED, _MOST_RECORDED // problem.states.dimension)
         return rollout.record(steps, plan.episodes or UNLIMITED), rollout.history
 

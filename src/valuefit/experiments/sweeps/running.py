@@ -71,6 +71,14 @@ def _versions() -> str:
     return json.dumps([importlib.metadata.version(name) for name in PACKAGES])
 
 
+def _discount(model: Any) -> float:
+    if np.ndim(discount := model.discount_ if hasattr(model, "discount_") else model.discount):
+        raise InputError(
+            "A model of several discounts has no one error. Put them in the grid, or give a score function."
+        )
+    return discount
+
+
 def run_batch(plan: Plan, batch: Batch, total_steps: int) -> tuple[bytes, str]:
     """The runs' records, and the versions that made them. A thread keeps what it built for its next batch."""
     if getattr(_worker, "token", None) != plan.token:
@@ -164,7 +172,7 @@ class Bench:
     def _probe(self, learner: Any) -> probes.Probe:
         if getattr(learner, "target_policy", None) is not None and self.plan.score in scores.ERRORS:
             raise InputError("The returns that are seen are not a target_policy's. Give a function as the score.")
-        question = getattr(learner, "discount_", learner.discount), learner.actions_ is not None
+        question = _discount(learner), learner.actions_ is not None
         if question not in self._probes:
             self._probes[question] = probes.probe_of_problem(self._problem(), *question)
         return self._probes[question]
@@ -215,10 +223,10 @@ class Bench:
         if score == "greedy":
             return valuefit.evaluate(model, self._problem(), GREEDY_EPISODES, seed=seed).estimate
         if score == "estimate":
-            return valuefit.estimate(model, held_out, discount=model.discount).estimate
+            return valuefit.estimate(model, held_out, discount=_discount(model)).estimate
         if score == "error":
             coded = held_out.recoded(model.states_, model.actions_)
-            return probes.error_of(model, probes.probe_of_returns(coded, model.discount))
+            return probes.error_of(model, probes.probe_of_returns(coded, _discount(model)))
         if not hasattr(result := score(model), "__float__") or np.ndim(result):
             raise InputError(f"The score function must give a number, not {result!r}.")
         return float(result)
@@ -257,7 +265,7 @@ class Bench:
     def _learn(self, learner: Any, seed: int, steps: int | None, episodes: int | None, callback: Any) -> None:
         """A learner that cannot act for so long is fitted to that much experience of uniform actions."""
         taken = inspect.signature(learner.learn).parameters if hasattr(learner, "learn") else ()
-        if "episodes" in taken:
+        if "episodes" in taken or "options" in taken:
             learner.learn(self._problem(), steps, episodes=episodes, callback=callback)
         elif taken and steps:
             learner.learn(self._problem(), steps, callback=callback)

@@ -41,6 +41,15 @@ MOST_POINTS = 100_000_000
 _LOG_ENDINGS = (".csv", ".tsv", ".parquet", ".gz")
 
 
+def _wrapped(parameters: dict[str, Any]) -> type | None:
+    """The class of the learner inside one such as `Replay`. Its parameters and its seed count as the wrapper's."""
+    return type(inner) if hasattr(inner := parameters.get("learner"), "get_params") else None
+
+
+def _taken(kind: type, own: dict[str, Any]) -> list[str]:
+    return [name for each in (kind, _wrapped(own)) if each for name in inspect.signature(each).parameters]
+
+
 @dataclasses.dataclass
 class Setting:
     """One point of the grid. Settings with the same `build` differ in their rates alone."""
@@ -53,8 +62,11 @@ class Setting:
     build: int
 
     def learner(self, seed: int) -> Any:
-        made = methods.make_learner(self.kind, copy.deepcopy(self.parameters))
-        # A learner that wraps another, such as Replay, has two to seed.
+        parameters = copy.deepcopy(self.parameters)
+        if _wrapped(parameters):
+            theirs = parameters.keys() - inspect.signature(self.kind).parameters.keys()
+            parameters["learner"].set_params(**{name: parameters.pop(name) for name in theirs})
+        made = methods.make_learner(self.kind, parameters)
         for each in (made, *vars(made).values()):
             if hasattr(each, "get_params") and "seed" in vars(each):
                 each.seed = seed
@@ -134,12 +146,13 @@ class Study:
         world = plan.source if plan.logged else plan.problem()
         score = keys.get("score")
         plan.score = imported(score) if isinstance(score, str) and ":" in score else score
-        plan.score = scores.checked(plan.score, [kind for kind, _ in recipes.values()], plan.logged)
+        kinds = [_wrapped(own) or kind for kind, own in recipes.values()]
+        plan.score = scores.checked(plan.score, kinds, plan.logged)
         minimize = keys.get("minimize", scores.is_loss(plan.score, world.costs))
         if not isinstance(minimize, bool):
             raise InputError(f"minimize must be true or false, not {minimize!r}.")
         self.higher_is_better = not minimize
-        self.costs, self.predicts = world.costs, all(scores.predicts(kind) for kind, _ in recipes.values())
+        self.costs, self.predicts = world.costs, all(map(scores.predicts, kinds))
         self.score_name = scores.title(plan.score, world.costs)
         self.description = describe({
             "problem": world, "method": recipes, "parameters": _resolved(fixed), "steps": plan.steps,
@@ -194,7 +207,7 @@ def _recipes(given: Any) -> dict[str, tuple[type, dict[str, Any]]]:
 
 
 def _check_names(recipes: dict[str, Any], fixed: dict[str, Any], grid: dict[str, Any]) -> None:
-    taken = list(dict.fromkeys(name for kind, _ in recipes.values() for name in inspect.signature(kind).parameters))
+    taken = list(dict.fromkeys(name for recipe in recipes.values() for name in _taken(*recipe)))
     for name in fixed.keys() - set(taken):
         raise unknown("key", name, dict.fromkeys([*KEYS, *taken]))
     for name in grid.keys() - set(taken):
@@ -238,7 +251,7 @@ def _settings(recipes: dict[str, Any], fixed: dict[str, Any], grid: dict[str, li
     options = {name: _options(name, values) for name, values in grid.items()}
     fixed, settings, builds = _resolved(fixed), [], {}  # type: ignore[var-annotated]
     for method, (kind, own) in recipes.items():
-        taken = inspect.signature(kind).parameters
+        taken = _taken(kind, own)
         shared = own | {name: value for name, value in fixed.items() if name in taken}
         varied = [name for name in grid if name in taken]
         # A user's class may read its rates when it is built.
