@@ -4,6 +4,7 @@ from .advice.recommending import recommend as recommend
 from .analysis.diagnosis import diagnose as diagnose
 from .analysis.finite_mdp import FiniteMDP as FiniteMDP
 from .approximators.differentiable import Differentiable as Differentiable
+from .approximators.given import LinearPolicy as LinearPolicy
 from .approximators.network import Network as Network
 from .batch.descent import Descent as Descent
 from .batch.fitted import FittedQ as FittedQ
@@ -16,6 +17,7 @@ from .batch.lspi import LSTDQ as LSTDQ
 from .batch.replay import Replay as Replay
 from .batch.rollout_iteration import RolloutPolicyIteration as RolloutPolicyIteration
 from .batch.shards import Shards as Shards
+from .batch.survival import TetrisValueIteration as TetrisValueIteration
 from .core.archive import load as load
 from .core.errors import DivergenceError as DivergenceError
 from .core.errors import Error as Error
@@ -27,6 +29,7 @@ from .evaluation.simulated import evaluate as evaluate
 from .experience.collecting import collect as collect
 from .experience.logs import read_log as read_log
 from .experiments.sweeping import sweep as sweep
+from .export.exporting import export_model as export_model
 from .incremental.control import ExpectedSarsa as ExpectedSarsa
 from .incremental.control import MonteCarloControl as MonteCarloControl
 from .incremental.control import QLearning as QLearning

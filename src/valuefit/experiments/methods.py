@@ -27,6 +27,7 @@ METHODS = {
     "fitted-value": "FittedValue",
     "lambda-policy-iteration": "LambdaPolicyIteration",
     "rollout-policy-iteration": "RolloutPolicyIteration",
+    "tetris-value-iteration": "TetrisValueIteration",
 }
 
 
