@@ -179,12 +179,10 @@ class RolloutPolicyIteration(PlayingLearner):
         steps = int(min(self._left / (generations * POPULATION), _MOST_EPISODES * length))
         self.planned_ = self.steps_ + generations * POPULATION * steps
         search = Search(weights, basis, generations, self._stream())
-        self._search = search
         for _ in range(generations):
             play = functools.partial(self._play, problem, steps)
             rollouts = list(on_cores(play, list(enumerate(search.ask()))))
             search.tell([Trial.of(rollout).score for rollout in rollouts])
-            self._log.append((search.asked, [len(r.history) for r in rollouts], steps))
             self._note("search", Trial.of(*rollouts))
             self._set_solution(search.best.reshape(self.solution_.shape))
             yield

@@ -18,12 +18,12 @@ from valuefit.problems.lookup import as_problem
 from valuefit.problems.tetris import Tetris
 from valuefit.problems.tetris.board import ACTIONS, HEIGHT, PIECE, PIECES, STRIDE
 from valuefit.problems.tetris.game import TetrisDynamics
-from valuefit.problems.tetris.risk import INPUTS, TABLE_SHAPE, Network, TetrisRisk
+from valuefit.problems.tetris.risk import INPUTS, TABLE_SHAPE, Network, TetrisRisk, mirrored
 
 DEFAULT_STEPS = 200_000_000
-_STREAMS, _BOARDS_A_STREAM = 4, 8192
+_STREAMS, _BOARDS_A_STREAM = 4, 2048
 _STEPS_A_BOARD = PIECES + 1
-_PASSES, _FIRST_STEP_SIZE = 2, 0.004
+_FIRST_STEP_SIZE = 0.004
 _TEMPERATURE, _BLUNDERS = 0.05, 0.02
 
 
@@ -123,12 +123,13 @@ class TetrisValueIteration(SolvedModel):
             seeds = [derive(seed, 1, self.steps_, stream) for stream in range(_STREAMS + 1)]
             gathered = zip(*on_cores(functools.partial(self._gather, problem, boards), seeds[1:]), strict=True)
             inputs, targets = map(np.concatenate, gathered)
-            fitter = _Fitter(network=self.features_.encoder(), inputs=inputs, targets=targets)
-            random, step_size = np.random.default_rng(seeds[0]), _FIRST_STEP_SIZE * left / rounds
-            squares = [fitter.call("run", random.permutation(len(targets)), step_size) for _ in range(_PASSES)]
+            both = np.concatenate([inputs, mirrored(inputs)]).ravel()
+            fitter = _Fitter(network=self.features_.encoder(), inputs=both, targets=np.tile(targets, 2))
+            order = np.random.default_rng(seeds[0]).permutation(2 * len(targets))
+            squares = fitter.call("run", order, _FIRST_STEP_SIZE * left / rounds)
             self._adopt(problem, fitter.network.table)
             self.steps_ += each
-            self.errors_.append(math.sqrt(squares[0]))
+            self.errors_.append(math.sqrt(squares))
             if callback is not None and callback(self):
                 break
         return self
@@ -150,4 +151,4 @@ class TetrisValueIteration(SolvedModel):
             discount=self.discount,
         )
         scout.call("run")
-        return scout.inputs, scout.targets
+        return scout.inputs.reshape(-1, INPUTS), scout.targets

@@ -19,8 +19,7 @@ from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import World
 
-LONGEST_EPISODE = 100_000
-"""Where a run that is counted in episodes cuts one, if the problem has no horizon of its own."""
+LONGEST_EPISODE = Problem.longest_episode
 _MOST_BYTES = 2**34
 UNLIMITED = 2**62
 
@@ -40,10 +39,11 @@ class _Tape(Part):
     filled: int
 
     @classmethod
-    def sized(cls, rows: int, problem: Problem) -> "_Tape":
+    def sized(cls, rows: int, problem: Problem, before: int = 0) -> "_Tape":
+        """`before` counts the rows that earlier tapes of the same recording hold."""
         columns, flags = problem.states.dimension, len(problem.actions) * problem.masked
-        if rows * (16 * columns + 2 * flags + 26) > _MOST_BYTES:
-            raise InputError(f"{rows:,} transitions would take over {_MOST_BYTES >> 30} GiB. Collect fewer at a time.")
+        if (total := before + rows) * (16 * columns + 2 * flags + 26) > _MOST_BYTES:
+            raise InputError(f"{total:,} transitions would take over {_MOST_BYTES >> 30} GiB. Collect fewer at a time.")
         return cls(
             **{name: np.empty((rows, columns)) for name in ("state", "next_state")},
             **{name: np.empty((rows, flags), dtype=bool) for name in ("allowed", "next_allowed")},
@@ -125,10 +125,11 @@ class Rollout:
 
     def record(self, steps: int = UNLIMITED, episodes: int = UNLIMITED, cut: bool = True) -> Transitions:
         """Play, and give what happened. With `cut`, the last row is truncated unless it terminated."""
-        tapes, first_episode, end = [], len(self.history), self.world.steps + steps
+        tapes: list[_Tape] = []
+        first_episode, end = len(self.history), self.world.steps + steps
         while self.world.steps < end and (left := episodes - (len(self.history) - first_episode)):
             rows = min(end - self.world.steps, UNLIMITED if episodes == UNLIMITED else 4096 << min(len(tapes), 10))
-            tapes.append(_Tape.sized(rows, self.problem))
+            tapes.append(_Tape.sized(rows, self.problem, sum(tape.filled for tape in tapes)))
             self._player.tape = tapes[-1]
             try:
                 self.play(rows, left)
@@ -179,10 +180,10 @@ def collect(
 ) -> Transitions:
     """Record a policy, or uniform actions, for so many steps or episodes, with its probabilities.
 
-    Counted in episodes alone, a problem with no horizon has each cut at 100,000 steps.
+    Counted in episodes alone, a problem with no horizon has each cut at its `longest_episode`: usually 100,000 steps.
     """
     if steps is None and episodes is None:
         raise InputError("collect needs steps= or episodes=.")
     limits, problem = counts(steps, episodes), as_problem(problem)
-    cap = LONGEST_EPISODE if steps is None and problem.horizon is None else None
+    cap = problem.longest_episode if steps is None and problem.horizon is None else None
     return Rollout(problem, policy, seed, cap).record(*limits)

@@ -6,7 +6,7 @@ import numpy as np
 
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
-from valuefit.core.arrays import Flags, Floats
+from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.lanes import store
 from valuefit.core.random import Random
@@ -89,7 +89,7 @@ class Tetris(Problem):
     actions = ActionSpace(ACTIONS)
     masked = True
     longest_episode = 10_000_000
-    """Where `evaluate` cuts a game unless told: a good one is longer than the usual limit."""
+    """A good game is longer than the usual limit."""
 
     def __init__(self, height: int = 10, horizon: int | None = None) -> None:
         self.height, self.horizon = checks.whole("height", height, low=LOWEST), horizon
@@ -132,6 +132,12 @@ class Tetris(Problem):
         """A state's board as flags, with the top row first."""
         whole = _checked(state).astype(np.int64)
         return whole[:WIDTH] >> np.arange(whole[HEIGHT])[:, None] & 1 == 1
+
+    @staticmethod
+    def danger(states: Floats) -> Ints:
+        """The mean height of each board's columns, in half rows."""
+        columns = states[:, :WIDTH].astype(np.int64) | 1 << states[:, HEIGHT, None].astype(np.int64)
+        return 2 * (states[:, HEIGHT, None] - np.log2(columns & -columns)).sum(axis=1).astype(np.int64) // WIDTH
 
     def text(self, state: Any) -> str:
         """The piece to place, above the board."""

@@ -20,11 +20,20 @@ _FIRST, _PATTERNS, INPUTS = 2, 11, 29
 _KINDS = 128
 """The most values that a pattern takes."""
 _UNIT, _STEP = 1 / 8, 4
+_USUAL = -8.0
+"""The log risk that a table of zeros gives. From a low start, risks settle as fast as losses are seen."""
 TABLE_SHAPE = (INPUTS * _KINDS, HIDDEN)
 
 
+def mirrored(inputs: Any) -> Any:
+    """The rows of `INPUTS` numbers for the same boards seen from behind, whose risks are the same."""
+    amounts, columns, steps = np.split(inputs, [_PATTERNS, _PATTERNS + WIDTH], axis=1)
+    first, second = np.divmod(steps[:, ::-1], 2 * _STEP + 1)
+    return np.hstack([amounts, columns[:, ::-1], (2 * _STEP + 1) * (2 * _STEP - second) + 2 * _STEP - first])
+
+
 class Network(DellacherieThiery):
-    """log risk = `signs` · ReLU(the sum of some rows of `table`).
+    """log risk = a constant + `signs` · ReLU(the sum of some rows of `table`).
 
     Each amount adds a multiple of its row: seven of the nine features, and the greatest and the total height. Each
     pattern adds the row that it names: a column's height and buried cells, or the steps between three columns.
@@ -70,7 +79,7 @@ class Network(DellacherieThiery):
         return hidden
 
     def _output(self, hidden: Any) -> float:
-        return total(where_positive(hidden, hidden) * load_some(self.signs, 0, HIDDEN))
+        return _USUAL + total(where_positive(hidden, hidden) * load_some(self.signs, 0, HIDDEN))
 
     def rate(self, among: int) -> int:
         """Fill `risks` for the surveyed placements whose bits are set. Gives the safest, or −1."""
