@@ -140,7 +140,7 @@ def read_log(
         cut[order[:-1]] |= unused[order[1:]] & ~ended[order[:-1]]
     else:
         joined, unused = ~last & (there == here[after]).all(axis=1), np.zeros(count, dtype=bool)
-        if ids is None or allowed:
+        if allowed or (ids is None and (unsaid or ends == "terminal")):
             after = np.where(joined, after, _rows_with(here, there))
         if ids is None and ends == "terminal":
             ended |= (after < 0) & ~cut
