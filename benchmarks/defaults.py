@@ -17,8 +17,8 @@ RUNS = [
     "LunarLander-v3",
     "Taxi-v4@300000",
     "FrozenLake-v1@300000",
-    "CliffWalking-v1@100000",
     "Pendulum-v1@200000",
+    "MountainCarContinuous-v0@200000",
 ]
 
 

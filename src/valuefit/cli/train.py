@@ -40,7 +40,7 @@ def train(
         problem: A Gymnasium id, a built-in problem such as mountain-car, or module:name of your own.
         out: The model file to write. With --resume, the default is that file.
         steps: How many steps to learn for. The default takes about ten seconds on a compiled problem.
-        method: sarsa (the default), q-learning, expected-sarsa, lspi, ..., or module:name.
+        method: sarsa, q-learning, expected-sarsa, lspi, ..., or module:name. The default suits the problem.
         features: Such as "fourier(5)", "tiles(16, 6) + constant", or module:name.
         approximator: linear (the default), network, tree, extra-trees, boosting or neighbors.
         discount: γ.

@@ -56,7 +56,9 @@ class Controller(Learner):
         return defaults.step_size(self.features_, self.planned_)
 
     def _default_exploration(self) -> Any:
-        return defaults.exploration(self.planned_) if self.features_.linear else nonlinear_defaults.exploration(self)
+        if not self.features_.linear:
+            return nonlinear_defaults.exploration(self)
+        return defaults.exploration(self.features_, self.planned_)
 
     def _default_discount(self) -> float | None:
         """A log has no default, as there the discount is part of the question."""

@@ -4,14 +4,18 @@ from valuefit.features.base import Features
 from valuefit.incremental.schedules import Adaptive, Schedule
 
 DISCOUNT = 0.99
-_TRACE_DECAY = 0.8
 _RATE = 0.5
-_EXPLORATION = 0.1
+
+
+def _is_table(features: Features) -> bool:
+    """A table has no error of approximation for long traces to bridge, and learns only of what it has tried."""
+    return features.binary and features.width_ == 1
 
 
 def trace(features: Features, possible: tuple[str, ...]) -> tuple[str, float]:
     """True online traces stay stable at high rates, and unlike replacing ones they tell actions apart."""
-    return "true-online" if features.linear and "true-online" in possible else possible[0], _TRACE_DECAY
+    kind = "true-online" if features.linear and "true-online" in possible else possible[0]
+    return kind, 0.4 if _is_table(features) else 0.8
 
 
 def step_size(features: Features, planned: int | None) -> Adaptive:
@@ -19,8 +23,9 @@ def step_size(features: Features, planned: int | None) -> Adaptive:
     return Adaptive(Schedule(_RATE) if planned else Schedule(_RATE, steps=100_000, power=0.7))
 
 
-def exploration(planned: int | None) -> Schedule:
-    return Schedule(_EXPLORATION) if planned else Schedule(_EXPLORATION, steps=50_000, power=1.0)
+def exploration(features: Features, planned: int | None) -> Schedule:
+    start = 0.2 if _is_table(features) else 0.1
+    return Schedule(start) if planned else Schedule(start, steps=50_000, power=1.0)
 
 
 def budget(features: Features, compiled: bool) -> int:
