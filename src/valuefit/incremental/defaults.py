@@ -33,7 +33,7 @@ def budget(features: Features, compiled: bool) -> int:
     if not compiled:
         return 1_000_000
     work = features.width_ * (2 + features.actions_) * (1 if features.sparse else 0.3) + 300
-    return max(int(8e9 / work / 1e5), 1) * 100_000
+    return max(int(4e9 / work / 1e5), 1) * 100_000
 
 
 def survey_steps(steps: int | None) -> int:
