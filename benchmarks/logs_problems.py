@@ -12,8 +12,6 @@ from scipy.special import expit
 
 import valuefit as vf
 
-DATA = Path(__file__).parents[2] / "shared" / "data"
-
 
 def drawn(chances, random):
     """One column number for each row of probabilities."""
@@ -148,7 +146,7 @@ class Engines:
         return vf.collect(self.problem, episodes=episodes or self.episodes, policy=self.problem.practice, seed=seed)
 
     def value(self, policy):
-        act = getattr(policy, "act", np.vectorize(policy))
+        act = getattr(policy, "act", policy)
         return self.problem.true_cost(1.0 * (act(self.miles) == "replace"), self.discount)
 
     @functools.cached_property
@@ -161,7 +159,7 @@ class Buses:
 
     discount, miles = 0.999, 5000 * np.arange(90) + 2500
 
-    def __init__(self, path=DATA / "zurcher" / "buses.csv"):
+    def __init__(self, path):
         self.path = path
         self.best = min(self.cost(np.arange(90) >= each) for each in range(90))
 

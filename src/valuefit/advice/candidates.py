@@ -70,5 +70,5 @@ def _tables(quantities: int) -> list[Candidate]:
     if quantities:
         settings = [(1, 1.0, 0.0, 0.5), (5, 1.0, 5.0, 1.0), (3, 4.0, 0.0, 0.5), (3, 16.0, 0.0, 0.5)]
     else:
-        settings = [(5, 1.0, 10.0, 0.5), (3, 1.0, 0.0, 0.0), (10, 1.0, 10.0, 1.0), (20, 1.0, 10.0, 2.0)]
+        settings = [(5, 1.0, 10.0, 0.5), (5, 1.0, 0.0, 0.0), (10, 1.0, 40.0, 1.0), (20, 1.0, 10.0, 2.0)]
     return [*(Candidate(TABLE, *each) for each in settings), Candidate(support=NEVER)]

@@ -41,18 +41,21 @@ class Learner:
     def __init__(self, sample: Sample, data: Transitions, seed: int) -> None:
         self.sample, self.data, self.seed = sample, data, seed
         self.evaluator = Evaluator(sample)
-        self._tables: dict[float, Table] = {}
+        self._tables: dict[tuple[float, int], Table] = {}
 
     def fit(self, candidate: Candidate) -> SupportedPolicy:
         return self._policy(candidate, self._lessons)
 
-    def _table(self, coarseness: float) -> Table:
-        if coarseness not in self._tables:
-            sample = self.sample
+    def _table(self, candidate: Candidate) -> Table:
+        sample = self.sample
+        # A table keeps a rare action by widening its cells. A regression would be read far from that action's rows.
+        support = candidate.support if candidate.approximator == TABLE else NEVER
+        coarseness, support = key = (1.0, NEVER) if sample.labelled.all() else (candidate.coarseness, support)
+        if key not in self._tables:
             least = int(coarseness * max(_ROWS_AN_ACTION * sample.actions, math.sqrt(len(sample)) / 2))
-            cells = partition(sample.points[sample.here], sample.labelled, self.evaluator.weights, least, sample.action)
-            self._tables[coarseness] = Table(sample, cells)
-        return self._tables[coarseness]
+            rows, weights = sample.points[sample.here], self.evaluator.weights
+            self._tables[key] = Table(sample, partition(rows, sample.labelled, weights, least, sample.action, support))
+        return self._tables[key]
 
     @functools.cached_property
     def _leaving(self) -> Flags:
@@ -78,7 +81,7 @@ class Learner:
         return self._against(self.evaluator.solve(choices(pilot, self.sample)).values)
 
     def _policy(self, candidate: Candidate, lessons: Lessons) -> SupportedPolicy:
-        table, policy, limits = self._table(candidate.coarseness), SupportedPolicy(), self.sample.limits
+        table, policy, limits = self._table(candidate), SupportedPolicy(), self.sample.limits
         if candidate.approximator == TABLE:
             values = table.values(lessons, candidate.support, candidate.prior, candidate.caution)
             # Cutting values down to what is possible must not make a worse action tie with the best.
@@ -93,8 +96,7 @@ class Learner:
         elsewhere = np.where(np.arange(len(overall)) == overall.argmax(), values.max(axis=1).min(), -np.inf)
         policy.values_, policy.counts_ = np.vstack([values, elsewhere]), np.vstack([table.counts, overall])
         policy.thin_ = table.counts.max(axis=1) < (_THIN if candidate.support == NEVER else candidate.support)
-        policy.states_ = object.__new__(OpenStates)
-        policy.states_.__setstate__(self.data.states.__getstate__())
+        policy.states_ = OpenStates.like(self.data.states)
         policy.actions_, policy.costs_ = self.data.actions, self.data.costs  # type: ignore[assignment]
         policy.cells_, policy.limits_, policy.discount_ = table.cells, limits, self.sample.discount
         policy.action_name_ = getattr(self.data, "action_name", None) or "action"

@@ -22,6 +22,10 @@ _MARGIN_OF_CELL, _MARGIN_OF_RANGE = 0.25, 0.05
 class OpenStates(StateSpace):
     """A space that takes labels it has never seen, and gives them codes past its own."""
 
+    @classmethod
+    def like(cls, space: StateSpace) -> "OpenStates":
+        return cls(space.low, space.high, space.discrete, space.shape, space.names, space.labels, space.layout)
+
     def encode(self, states: Any, name: str = "state") -> tuple[Any, bool]:
         try:
             return super().encode(states, name)
@@ -84,12 +88,16 @@ class SupportedPolicy(Model):
             best[stuck] = np.where(allowed[stuck], habit, -1.0).argmax(axis=1)
         return best
 
-    def coded_support(self, rows: Floats) -> Ints:
-        """Each state's place in `SUPPORT`."""
-        (cells, known), low, high = self.cells_.locate(rows), self.cells_.low, self.cells_.high
+    def reach(self) -> tuple[Floats, Floats]:
+        """For each cell, the bounds within which its rows speak for a state."""
+        low, high = self.cells_.low, self.cells_.high
         least, most = low.min(axis=0), high.max(axis=0)
         margin = np.maximum(_MARGIN_OF_CELL * (high - low), _MARGIN_OF_RANGE * (most - least))
-        low, high = np.maximum(low - margin, least), np.minimum(high + margin, most)
+        return np.maximum(low - margin, least), np.minimum(high + margin, most)
+
+    def coded_support(self, rows: Floats) -> Ints:
+        """Each state's place in `SUPPORT`."""
+        (cells, known), (low, high) = self.cells_.locate(rows), self.reach()
         outside = ((rows < low[cells]) | (rows > high[cells])).any(axis=1)
         return np.select([~known, outside, self.thin_[cells]], [3, 2, 1], 0)
 

@@ -67,6 +67,9 @@ class Table:
         moves = sparse.csr_array((shares, (self.pair, node[sample.there])), shape=(counts.size, len(cell)))
         reward = self._total(lessons.surprise) / counts
         trust, penalty = counts / (counts + prior), caution * self._excess_error(lessons.surprise, reward)
+        # An action logged at the bad end of a cell, such as a repair, need not gain as much in the rest of it.
+        places = self._total(lessons.guess[sample.here]) / counts
+        penalty += np.maximum(places[np.arange(len(places)), self.usual][:, None] - places, 0.0) * (self.counts > 0)
         habit = logged / np.maximum(logged.sum(axis=1, keepdims=True), 1)
         nodes, choice = np.arange(len(cell)), habit.argmax(axis=1)
         choices = self.open(support)[cell] & (logged > 0)

@@ -1,10 +1,13 @@
 """The flags that say what a log's columns are. A command takes them as `columns: LogOptions | None = None`."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
+
+from valuefit.core.errors import InputError
 
 Columns = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 
@@ -69,3 +72,12 @@ def open_log(path: Path | str, columns: LogOptions | None) -> Any:
     from valuefit.experience.logs import read_log
 
     return read_log(path, **log_arguments(columns))
+
+
+def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[Path | str | None]) -> None:
+    """A slip of the hand must not replace a command's own input, or write two results to one file."""
+    taken = {Path(each).resolve() for each in inputs if each is not None}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"Cannot write {path}: this command already reads or writes that file. Name another.")
+        taken.add(path.resolve())

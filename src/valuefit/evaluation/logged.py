@@ -28,6 +28,12 @@ METHODS = {
 _COARSER = 4.0
 
 
+def verdict_of(gain: Estimate) -> str:
+    if gain.low is None or gain.high is None:
+        return CANNOT_TELL
+    return BETTER if gain.low > 0 else WORSE if gain.high < 0 else CANNOT_TELL
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Comparison(Estimate):
     """A policy's value, beside that of `current` practice. A positive `gain` is better, with costs too.
@@ -47,8 +53,7 @@ class Comparison(Estimate):
 
     @property
     def verdict(self) -> str:
-        low, high = self.gain.low, self.gain.high
-        return CANNOT_TELL if low is None or high is None else BETTER if low > 0 else WORSE if high < 0 else CANNOT_TELL
+        return verdict_of(self.gain)
 
     @property
     def reason(self) -> str:

@@ -9,7 +9,7 @@ import polars as pl
 from valuefit.core import labels
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
-from valuefit.experience.tables import FORMULA, Table, blank
+from valuefit.experience.tables import Table, blank, unguarded
 
 _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 _NO_VALUE = r"(?i)^(n/?a|<na>|[+-]?nan|null|[+-]?inf(inity)?|#.*|\?|-|\.)$"
@@ -135,9 +135,7 @@ class Cells:
         trimmed = text.str.strip_chars()
         if text.str.len_chars().n_unique() == 1 and trimmed.n_unique() < text.n_unique():
             return text
-        if self.table.separator is None:
-            return trimmed
-        return trimmed.str.slice(1).zip_with(trimmed.str.contains("^'" + FORMULA[1:]), trimmed)
+        return trimmed if self.table.separator is None else unguarded(trimmed)
 
     @functools.cached_property
     def _marks_in_table(self) -> set[str]:

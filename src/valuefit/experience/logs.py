@@ -61,6 +61,7 @@ class Log(Transitions):
     time: np.ndarray | None = None
     time_name: str | None
     action_name: str | None
+    episode_names: list[str]
     signal_names: list[str]
     counts: Counts
 
@@ -117,8 +118,8 @@ def read_log(
             raise unknown("categorical column", name, [*states, *_names(action)])
 
     count = len(cells.table)
-    group, ids = _episodes(cells, _names(episode))
-    order, moments = _order(cells, group, time, time_format)
+    group, ids = read_episodes(cells, _names(episode))
+    order, moments = read_order(cells, group, time, time_format)
     last = np.empty(count, dtype=bool)
     last[order] = np.append(np.diff(group[order]) != 0, True)
     ended, cut = (
@@ -177,7 +178,7 @@ def read_log(
     )
     log.states, log.actions = space, None if actions is None else ActionSpace(actions)  # already coded for these
     log.time, log.time_name = None if moments is None else moments[kept], time
-    log.action_name, log.signal_names = action, signals
+    log.action_name, log.signal_names, log.episode_names = action, signals, _names(episode)
     endings, cut_offs = int(ended.sum()), int((cut if following else unused).sum())
     gaps = 0 if moments is None else _gaps(np.diff(moments[order])[~(last | ended)[order[:-1]]])
     log.counts = Counts(
@@ -192,7 +193,7 @@ def _names(given: Any) -> list[str]:
     return [str(each) for each in given] if np.iterable(given) and not isinstance(given, str) else [str(given)]
 
 
-def _episodes(cells: Cells, names: list[str]) -> tuple[Ints, np.ndarray | None]:
+def read_episodes(cells: Cells, names: list[str]) -> tuple[Ints, np.ndarray | None]:
     """Each row's episode as a number, and the user's label for each. Several columns identify one together."""
     if not names:
         return np.zeros(len(cells.table), dtype=np.int64), None
@@ -203,7 +204,7 @@ def _episodes(cells: Cells, names: list[str]) -> tuple[Ints, np.ndarray | None]:
     return codes, np.arange(codes.max() + 1)
 
 
-def _order(cells: Cells, group: Ints, time: str | None, time_format: str | None) -> tuple[Ints, np.ndarray | None]:
+def read_order(cells: Cells, group: Ints, time: str | None, time_format: str | None) -> tuple[Ints, np.ndarray | None]:
     """The rows by episode and time, and their times."""
     if time is None:
         return np.argsort(group, kind="stable"), None

@@ -198,6 +198,11 @@ FORMULA = r"^'*[=+\-@\t\r]"
 """Text that a spreadsheet would run. It is written after an apostrophe, which reading takes off again."""
 
 
+def unguarded(text: pl.Series) -> pl.Series:
+    """Text without the apostrophe that was put before a formula."""
+    return text.str.slice(1).zip_with(text.str.contains("^'" + FORMULA[1:]).fill_null(False), text)
+
+
 def _inert(cells: pl.Series) -> pl.Series:
     if cells.dtype != pl.String:
         return cells
