@@ -28,7 +28,7 @@ PROJECTED_WORKERS = (2, 10, 100)
 
 
 def write_shard(folder: Path, number: int) -> None:
-    data = vf.collect(vf.problems.Pendulum(), ROWS_A_FILE, seed=number)
+    data = vf.collect(vf.problems.InvertedPendulum(), ROWS_A_FILE, seed=number)
     states = {f"{name}_{j}": getattr(data, name)[:, j] for name in ("state", "next_state") for j in range(2)}
     others = {name: getattr(data, name) for name in ("action", "reward", "terminated")}
     pl.DataFrame(states | others).write_parquet(folder / f"part-{number}.parquet", compression="lz4")
@@ -96,7 +96,7 @@ def main() -> None:
                 "Their client": peak_bytes(),
             }
     np.testing.assert_allclose(remote.weights_, local.weights_, atol=1e-8)
-    score = vf.evaluate(local, vf.problems.Pendulum(), episodes=20, seed=0)
+    score = vf.evaluate(local, vf.problems.InvertedPendulum(), episodes=20, seed=0)
     print(f"LSPI on {local.steps_:,} rows {local.status_} in {local.iterations_} iterations. Its return: {score}\n")
     print("| Process | Peak memory | Target |\n|---|---|---|")
     for name, size in peaks.items():
