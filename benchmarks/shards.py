@@ -23,7 +23,7 @@ import valuefit as vf
 start_cluster = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "clusters.py"))["start_cluster"]
 FILES, ROWS_A_FILE = (4, 10_000) if QUICK else (100 if "--full" in sys.argv else 8, 1_000_000)
 MOST_BYTES = 2e9
-PROJECTED_FILES = (100, 1000, 10_000)
+PROJECTED_ROWS = (10**8, 10**9, 10**10)
 PROJECTED_WORKERS = (2, 10, 100)
 
 
@@ -39,9 +39,8 @@ def peak_bytes() -> int:
 
 
 def fitted(folder: Path, **where: object) -> vf.LSPI:
-    """With the features of Lagoudakis & Parr."""
-    centers = [[angle, speed] for angle in (-math.pi / 4, 0, math.pi / 4) for speed in (-1, 0, 1)]
-    return vf.LSPI(vf.features.Radial(centers=centers, width=1.0), discount=0.95).fit(vf.Shards(folder, **where))
+    features = vf.problems.InvertedPendulum().named_features("paper")
+    return vf.LSPI(features, discount=0.95).fit(vf.Shards(folder, **where))
 
 
 def on_threads(folder: Path) -> tuple[vf.LSPI, float, int]:
@@ -57,19 +56,20 @@ def spent(client: object) -> np.ndarray:
     return np.array([time.perf_counter(), workers, serial, tasks])
 
 
-def print_projection(passes: float, parallel: float, serial: float) -> None:
-    """`parallel` and `serial` are the CPU-seconds that one file costs in one pass."""
+def print_projection(passes: float, rows: float, parallel: float, serial: float) -> None:
+    """A task reads so many `rows`. `parallel` and `serial` are the CPU-seconds that it costs."""
     print(
-        f"\nProjection, not a measurement. The fit made {passes:.0f} passes. In each, a file of {ROWS_A_FILE:,} rows "
+        f"\nProjection, not a measurement. The fit made {passes:.0f} passes. In each, a task of {rows:,.0f} rows "
         f"cost a worker {duration(parallel)}, and the scheduler and client together {duration(serial)}.\n"
     )
     print("| Rows |", " | ".join(f"{each} workers" for each in PROJECTED_WORKERS), "| Gain of 100 over one |")
     print("|---" * (len(PROJECTED_WORKERS) + 2) + "|")
-    for files in PROJECTED_FILES:
+    for total in PROJECTED_ROWS:
+        tasks = total / rows
         alone, *seconds = (
-            passes * (math.ceil(files / workers) * parallel + files * serial) for workers in (1, *PROJECTED_WORKERS)
+            passes * (math.ceil(tasks / workers) * parallel + tasks * serial) for workers in (1, *PROJECTED_WORKERS)
         )
-        print(f"| {files * ROWS_A_FILE:,} |", " | ".join(map(duration, seconds)), f"| {alone / seconds[-1]:.0f}x |")
+        print(f"| {total:,} |", " | ".join(map(duration, seconds)), f"| {alone / seconds[-1]:.0f}x |")
 
 
 def main() -> None:
@@ -95,13 +95,14 @@ def main() -> None:
                 "Their scheduler": client.run_on_scheduler(peak_bytes),
                 "Their client": peak_bytes(),
             }
+        stretches = len(vf.Shards(log).plan())
     np.testing.assert_allclose(remote.weights_, local.weights_, atol=1e-8)
     score = vf.evaluate(local, vf.problems.InvertedPendulum(), episodes=20, seed=0)
     print(f"LSPI on {local.steps_:,} rows {local.status_} in {local.iterations_} iterations. Its return: {score}\n")
     print("| Process | Peak memory | Target |\n|---|---|---|")
     for name, size in peaks.items():
         print(f"| {name} | {size / 1e9:.2f} GB | {MOST_BYTES / 1e9:g} GB{', missed' * (size > MOST_BYTES)} |")
-    print_projection(tasks / FILES, workers / tasks, serial / tasks)
+    print_projection(tasks / stretches, local.steps_ / stretches, workers / tasks, serial / tasks)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,11 @@ from hypothesis import strategies as st
 
 import valuefit as vf
 from valuefit import features, problems
+from valuefit.advice.policy import SUPPORT, OpenStates, SupportedPolicy
 from valuefit.approximators.weighted import SolvedModel
 from valuefit.core.actions import ActionSpace
 from valuefit.core.states import StateSpace
+from valuefit.evaluation.partition import partition
 from valuefit.export.exporting import export_model
 from valuefit.features import choice
 
@@ -92,7 +94,7 @@ def with_weights(basis, space, actions=3, costs=False, empty=0.0):
 
 def assert_exported_alike(model, folder, rows, tolerance=1e-9):
     library, runtime = compiled(model, folder), session(model, folder)
-    states = model.states_.decode(rows)
+    states = rows if model.states_.labels else model.states_.decode(rows)
     close = {"rtol": tolerance, "atol": tolerance}
     if model.actions_ is None:
         expected = model.state_values(states)
@@ -210,6 +212,72 @@ def test_each_kind_of_model_keeps_the_sign_of_its_values(name, signal, tmp_path)
     assert_exported_alike(model, tmp_path, states_for(space), 1e-4 if "network" in name else 1e-9)
 
 
+@pytest.mark.parametrize("kind", ["tree", "extra-trees", "boosting"])
+def test_trees_also_on_their_thresholds(kind, tmp_path):
+    rows, random = states_for(BOX, 401), np.random.default_rng(0)
+    data = vf.Transitions(state=rows[:-1], next_state=rows[1:], action=[0, 2] * 200, cost=random.random(400), actions=3)
+    model = vf.FittedQ(kind, discount=0.5, iterations=2, seed=0).fit(data)
+    nodes, states = model.regressors_[0].nodes, states_for(BOX)
+    picked = random.choice(np.flatnonzero(nodes["column"] >= 0), len(states))
+    threshold = nodes["threshold"][picked]
+    near = threshold + np.spacing(threshold.astype(np.float32)) * random.integers(-4, 5, len(states)) / 4
+    halfway = threshold.astype(np.float32) + np.spacing(threshold.astype(np.float32)).astype(float) / 2
+    states[np.arange(len(states)), nodes["column"][picked]] = np.where(picked % 2, near, halfway)
+    assert_exported_alike(model, tmp_path, states)
+
+
+def test_a_tree_that_is_one_leaf(tmp_path):
+    data = vf.Transitions(state=POINTS, next_state=POINTS, reward=np.ones(len(POINTS)))
+    assert_exported_alike(vf.FittedValue("tree", discount=0.5).fit(data), tmp_path, states_for(BOX))
+
+
+def supported_policy(rows, inner, **space):
+    """Random tables over real cells, with closed actions, thin cells and values past the limits."""
+    policy, random = SupportedPolicy(), np.random.default_rng(0)
+    policy.states_, policy.actions_, policy.costs_ = OpenStates(BOX.low, BOX.high, **space), ActionSpace(3), True
+    labelled = np.array([known is not None for known in space.get("labels", [None] * 3)])
+    policy.cells_ = cells = partition(rows, labelled, 1 / np.ptp(rows, axis=0), 10)
+    shape = len(cells) + 1, 3
+    closed = (random.random(shape) < 0.5) & (np.arange(3) != random.integers(3, size=(shape[0], 1)))
+    policy.values_ = np.where(closed, -np.inf, random.integers(-8, 8, shape) / 4)
+    policy.counts_, policy.thin_ = random.integers(3, size=shape), random.random(len(cells)) < 0.3
+    policy.limits_, policy.model_, policy.scale_ = (-3.0, np.inf), inner, 0.5
+    return policy
+
+
+def assert_supported_alike(policy, folder, rows, states):
+    library = compiled(policy, folder, "int support(const double *state) { return policy_support(state); }")
+    from_c = [library.support(ctypes.c_void_p(row.ctypes.data)) for row in np.ascontiguousarray(rows)]
+    (from_onnx,) = session(policy, folder).run(["support"], {"state": rows})
+    assert (
+        np.array(SUPPORT)[from_c].tolist() == np.array(SUPPORT)[from_onnx].tolist() == policy.support(states).tolist()
+    )
+    return {SUPPORT[each] for each in from_c}
+
+
+@pytest.mark.parametrize("with_model", [False, True])
+def test_support_limits(with_model, tmp_path):
+    inner = with_weights(features.Fourier(1), BOX)
+    inner.usable_ = np.array([True, True, False])
+    logged = np.random.default_rng(0).uniform(BOX.low, BOX.high, (500, 3))
+    policy, rows = supported_policy(logged, inner if with_model else None), states_for(BOX)
+    assert_exported_alike(policy, tmp_path, rows)
+    assert assert_supported_alike(policy, tmp_path, rows, rows) == {"supported", "thin", "outside"}
+
+
+@pytest.mark.filterwarnings("ignore:A state is not in the log")
+def test_support_limits_with_labels_that_the_log_lacks(tmp_path):
+    random = np.random.default_rng(0)
+    logged = np.column_stack([random.integers(3, size=(500, 2)), random.random(500)])
+    logged = logged[logged[:, :2].sum(axis=1) < 4]
+    policy = supported_policy(logged, with_weights(features.Identity(), BOX), labels=[[5, 10, 20], [1, 2, 3], None])
+    rows = np.column_stack(
+        [random.choice([5, 7, 10, 20], 2000), random.integers(5, size=2000), random.normal(size=2000)]
+    )
+    assert_exported_alike(policy, tmp_path, rows)
+    assert assert_supported_alike(policy, tmp_path, rows, rows) == set(SUPPORT)
+
+
 def test_states_that_python_refuses_get_no_action(tmp_path):
     model = with_weights(features.OneHot(), GRID, [0, -1, 7])
     rows = np.array([[1, 0], [np.nan, 0], [1, np.inf], [0, 0], [5, 0], [1.5, 0], [1e300, -1e300], [1, 0]])
@@ -258,7 +326,7 @@ def refused_models():
     stubborn = with_weights(features.Constant(), BOX)
     stubborn.__class__, tetris = Stubborn, problems.Tetris()
     yield vf.LSPI(features.Function(lambda x: np.cos(x)) + features.Constant(), discount=0.5).fit(data), "your own code"
-    yield vf.FittedQ("tree", discount=0.1).fit(data), "trees"
+    yield vf.FittedQ("neighbors", discount=0.1).fit(data), "only trees"
     yield with_weights(tetris.features(), tetris.states, len(tetris.actions)), "simulator itself"
     yield stubborn, "code of its own"
     yield vf.Sarsa(), "learned nothing"

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import math
 import operator
 import re
 from collections.abc import Callable, Iterator
@@ -22,8 +23,10 @@ from valuefit.core.files import PathLike
 from valuefit.experience.logs import read_log
 from valuefit.experience.tables import plain
 
-CELLS_AT_ONCE = 2**23
-"""A longer file is read in stretches of about this many cells."""
+CELLS_AT_ONCE = 6_000_000
+"""A longer file is read in stretches of at most this many cells."""
+_CELLS_OF_OUR_OWN = 4
+"""What reading adds to each row, in flags and indices."""
 _MOST_THREADS = 4
 """By default, as each holds a stretch in memory."""
 _SAMPLED_STATES = 2000
@@ -89,7 +92,7 @@ class Shards:
         linked, wanted, stretches = _linked(columns) or ordered, columns_read(columns), []
         for path, (names, rows) in footers.items():
             own = {name: _own_name(path, name, names) for name in wanted}
-            count = max(round(rows * len(wanted) / CELLS_AT_ONCE), 1)
+            count = math.ceil(rows * (len(wanted) + _CELLS_OF_OUR_OWN) / CELLS_AT_ONCE)
             bounds = [rows * k // count for k in range(count + 1)]
             stretches += [Stretch(path, first, end - first, own) for first, end in itertools.pairwise(bounds)]
         return [Shard(*pair, columns, linked) for pair in itertools.zip_longest(stretches, stretches[1:])]

@@ -47,7 +47,7 @@ def table(kind: str, name: str, entries: list[str]) -> list[str]:
 
 def numbers(name: str, array: np.ndarray) -> list[str]:
     if array.dtype == np.float32:
-        return table("float", name, [f"{each!s}f" for each in array.ravel()])
+        return table("float", name, [f"{x!s}f" if np.isfinite(x) else literal(float(x)) for x in array.ravel()])
     return table(type_name(array.dtype), name, list(map(literal, array.ravel().tolist())))
 
 
@@ -133,6 +133,8 @@ class Body:
                 return f"(({type_name(node.dtype)}){self._entry(operands[0], index)})"
             case "sum" | "dot":
                 return self._total(node, index)
+            case "leaves":
+                return self._leaf(index, *operands)
             case "argmax":
                 place, best = self._local(INT, "0"), self._local(FLOAT, "-HUGE_VAL")
                 with self._over(*operands[0].shape) as (i,):
@@ -140,6 +142,12 @@ class Body:
                     self._say(f"if ({value} > {best}) {{ {best} = {value}; {place} = {i}; }}")
                 return place
         return _FORMS[node.operation].format(*(self._entry(each, index) for each in operands))
+
+    def _leaf(self, index: Index, state: Node, roots: Node, *tables: Node) -> str:
+        at = self._local(INT, self._entry(roots, index))
+        column, threshold, left, right = (self._entry(each, (at,)) for each in tables)
+        self._say(f"while ({left} != {at}) {at} = {self._entry(state, (column,))} <= {threshold} ? {left} : {right};")
+        return at
 
     def _total(self, node: Node, index: Index) -> str:
         total, first, axis = self._local(node.dtype, "0"), node.operands[0], node.detail or 0
@@ -158,7 +166,7 @@ def _kept(nodes: list[Node], outputs: list[Node]) -> list[Node]:
         for place, operand in enumerate(node.operands):
             while operand.operation == "expand":
                 operand = operand.operands[0]
-            if node.operation == "take" and place == 0:
+            if node.operation in ("take", "leaves") and place == 0:
                 reads[operand] += 2
             elif node.operation == "dot":
                 reads[operand] += math.prod(node.shape)

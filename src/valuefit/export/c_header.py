@@ -4,6 +4,7 @@ import math
 import re
 import textwrap
 
+from valuefit.advice.policy import SUPPORT
 from valuefit.core.errors import InputError
 from valuefit.export import c_code
 from valuefit.export.programs import Program, action_labels
@@ -60,12 +61,14 @@ static inline long {name}_act(const double *state)
 }}
 """
 
-_SUPPORTED = """\
-/* Whether the log had enough data at this state. */
-static inline int {name}_supported(const double *state)
+_SUPPORT = """\
+enum {{ {kinds} }};
+
+/* How well the log covers this state, as one of those, or -1 if the model refuses the state. */
+static inline int {name}_support(const double *state)
 {{
 {body}
-    return {supported}[0];
+    return (int){support}[0];
 }}
 """
 
@@ -79,7 +82,7 @@ static inline {kind}{name}(long number)
 """
 
 _CODE = """\
-/* What to put in the state for a text label in a column. NaN, which the model refuses, if there is no such label. */
+/* What to put in the state for a text label in a column, or -1 if the model has not seen that label. */
 static inline double {name}_state_code(long column, const char *label)
 {{
 {tables}
@@ -88,7 +91,7 @@ static inline double {name}_state_code(long column, const char *label)
         while (label[k] && label[k] == labels[i][k]) k++;
         if (columns[i] == column && label[k] == labels[i][k]) return codes[i];
     }}
-    return NAN;
+    return -1;
 }}
 """
 
@@ -140,7 +143,7 @@ def _action_functions(program: Program, name: str) -> list[str]:
 
 def header(program: Program, name: str) -> str:
     names = {"name": name, "NAME": name.upper(), "quantity": "cost" if program.costs else "reward"}
-    body = c_code.Body({key: node for key, node in program.outputs.items() if key != "supported"})
+    body = c_code.Body({key: node for key, node in program.outputs.items() if key != "support"})
     facts = names | body.results | {"count": math.prod(program.value_shape), "columns": program.states.dimension}
     pieces = [
         _OPENING.format(
@@ -150,9 +153,10 @@ def header(program: Program, name: str) -> str:
     ]
     if program.actions is not None:
         pieces += _action_functions(program, name)
-    if "supported" in program.outputs:
-        support = c_code.Body({"supported": program.outputs["supported"]})
-        pieces.append(_SUPPORTED.format(body=support.text(), **names, **support.results))
+    if "support" in program.outputs:
+        support = c_code.Body({"support": program.outputs["support"]})
+        kinds = ", ".join(f"{name}_{kind}".upper() for kind in SUPPORT)
+        pieces.append(_SUPPORT.format(body=support.text(), kinds=kinds, **names, **support.results))
     if program.states.names:
         pieces.append(_text_lookup(f"{name}_state_name", "The name of a column of the state.", program.states.names))
     if program.texts:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from valuefit.core.arrays import Floats, Ints
+
 FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 
 
@@ -13,7 +15,7 @@ FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 class Node:
     """An array. Operators broadcast as NumPy's do, and `//` and `%` are for integers of 0 or more.
 
-    `detail` is an input's name, a constant's array, or the axis of a `sum` or an `expand`.
+    `detail` is an input's name, a constant's array, the axis of a `sum` or an `expand`, or the depth of `leaves`.
     """
 
     operation: str
@@ -124,6 +126,18 @@ def take(source: Any, index: Any) -> Node:
     """`source[index]`. One of the two is fixed."""
     source, index = constant(source), constant(index)
     return Node("take", (source, index), index.shape + source.shape[1:], source.dtype)
+
+
+def leaves(state: Node, roots: Ints, column: Ints, threshold: Floats, left: Ints, right: Ints) -> Node:
+    """The node that the state reaches in each tree: `left` where its `column` is at most `threshold`.
+
+    A leaf leads to itself on both sides.
+    """
+    depth, level = 0, roots
+    while len(level := level[left[level] != level]):
+        depth, level = depth + 1, np.unique([left[level], right[level]])
+    tables = map(constant, (roots, column, threshold, left, right))
+    return Node("leaves", (state, *tables), roots.shape, INT, depth)
 
 
 def ordered(outputs: Iterable[Node]) -> list[Node]:

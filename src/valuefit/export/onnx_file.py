@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from valuefit.advice.policy import SUPPORT
 from valuefit.export.graph import BOOL, FLOAT, INT, Node, narrowed, ordered
 from valuefit.export.programs import Program, action_labels
 
@@ -48,11 +49,23 @@ class _Builder:
                 return self.apply("ArgMax", *inputs, axis=first, keepdims=0)
             case "take":
                 return self.apply("Gather", *inputs, axis=first)
+            case "leaves":
+                return self._leaves(node, *inputs)
             case "dot":
                 return self.apply("Gemm", *inputs, transB=1)
             case "cast":
                 return self.apply("Cast", *inputs, to=_element(node.dtype))
         return self.apply(_OPERATORS[node.operation], *inputs)
+
+    def _leaves(self, node: Node, state: str, roots: str, *tables: str) -> str:
+        """Every walk takes as many steps as the deepest tree has."""
+        shape = self.apply("Concat", self.apply("Shape", state, end=1), self.fixed(node.shape), axis=0)
+        at = self.apply("Expand", roots, shape)
+        for _ in range(node.detail):
+            column, threshold, left, right = (self.apply("Gather", each, at) for each in tables)
+            beyond = self.apply("Less", threshold, self.apply("GatherElements", state, column, axis=1))
+            at = self.apply("Where", beyond, right, left)
+        return at
 
     def coded(self, program: Program) -> str:
         """States of text as numbers: a label's place in its list or −1, and other columns as they read."""
@@ -102,9 +115,10 @@ def serialized(program: Program) -> bytes:
         inputs.append(_described("allowed", BOOL, (len(labels),), "masks"))
         builder.constants.append(numpy_helper.from_array(np.ones((1, len(labels)), bool), "allowed"))
         facts["actions"] = labels.tolist()
-    if "supported" in results:
-        builder.apply("Identity", results["supported"], output="supported")
-        outputs.append(_described("supported", BOOL, ()))
+    if "support" in results:
+        builder.apply("Identity", results["support"], output="support")
+        outputs.append(_described("support", INT, ()))
+        facts["support"] = SUPPORT
 
     opsets = [helper.make_opsetid("", _OPSET), *[helper.make_opsetid("ai.onnx.ml", _ML_OPSET)] * bool(program.texts)]
     graph = helper.make_graph(builder.nodes, program.title, inputs, outputs, builder.constants)

@@ -1,18 +1,19 @@
 """A whole model as a graph: checking the state, finding values, and choosing among the allowed actions."""
 
 import dataclasses
+import functools
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
+from valuefit.advice.policy import OpenStates
 from valuefit.approximators.model import Model
-from valuefit.approximators.weighted import WeightedModel
-from valuefit.batch.replay import Replay
 from valuefit.core.actions import ActionSpace
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace
-from valuefit.export import families
+from valuefit.export import models
 from valuefit.export.families import Reading
 from valuefit.export.graph import BOOL, FLOAT, Node, given, ordered, take, where
 
@@ -24,8 +25,8 @@ MOST_NUMBERS = 2**25
 class Program:
     """Graphs from the inputs `state` and, if there are actions, `allowed`.
 
-    The outputs are `values`; `action`, its number or −1; and for some policies `supported`. `texts[j]` lists the
-    labels of a column that has text among them, and the state holds a label's place in that list.
+    The outputs are `values`; `action`, its number or −1; and for some policies `support`. `texts[j]` lists the
+    labels of a column that has text among them, and the state holds a label's place in that list, or −1.
     """
 
     title: str
@@ -50,16 +51,15 @@ def program_of(model: Any) -> Program:
     }
     reading = _read(space, texts)
     allowed = None if actions is None else given("allowed", len(actions), BOOL)
-    values, usable = _values(model, reading)
-    sound = (values.apply("abs") < math.inf).all()
-    for condition in reading.conditions:
-        sound = sound & condition
-    outputs = {}
+    answer = models.answer(model, reading)
+    values, sound, outputs = answer.values, functools.reduce(operator.and_, reading.conditions), {}
     if allowed is not None:
-        preferred = allowed & usable
-        candidates = preferred | (allowed & ~preferred.any())
-        outputs["action"] = where(sound & allowed.any(), where(candidates, values, -math.inf).argmax(), -1)
-        values = where(preferred, values, -math.inf)
+        merits = values = where(allowed, values, -math.inf)
+        if answer.last_resort is not None:
+            merits = where((values > -math.inf).any(), values, where(allowed, answer.last_resort, -math.inf))
+        outputs["action"] = where(sound & allowed.any(), merits.argmax(), -1)
+    if answer.support is not None:
+        outputs["support"] = where(sound, answer.support, -1)
     outputs["values"] = where(sound, values * model.sign if model.costs_ else values, math.nan)
     size = sum(node.detail.size for node in ordered(outputs.values()) if node.operation == "constant")
     if size > MOST_NUMBERS:
@@ -95,31 +95,10 @@ def _read(space: StateSpace, texts: dict[int, list[str]]) -> Reading:
         if known is None:
             continue
         matches = take(raw, j).equals(np.arange(len(known)) if j in texts else np.array(known, dtype=float))
-        conditions.append(matches.any())
-        state = where(np.arange(space.dimension) == j, matches.cast(FLOAT).argmax().cast(FLOAT), state)
+        code = matches.cast(FLOAT).argmax()
+        if isinstance(space, OpenStates):
+            code = where(matches.any(), code, len(known))
+        else:
+            conditions.append(matches.any())
+        state = where(np.arange(space.dimension) == j, code.cast(FLOAT), state)
     return Reading(state, conditions)
-
-
-def _values(model: Any, reading: Reading) -> tuple[Node, Any]:
-    """The values of rewards, and which actions have data."""
-    if isinstance(model, Replay):
-        return _values(model._run, reading)
-    if getattr(model, "linear_", None) is not None:
-        return _values(model.linear_, reading)
-    if hasattr(model, "regressors_"):
-        raise InputError(
-            "Cannot export this model: it is made of trees, neighbours or another scikit-learn regressor. "
-            "Fit it with built-in features or a network."
-        )
-    if not isinstance(model, WeightedModel) or any(
-        getattr(type(model), name).__module__.partition(".")[0] != "valuefit"
-        for name in ("act", "coded_values", "coded_actions")
-    ):
-        raise InputError(f"Cannot export this {type(model).__name__}: it acts by code of its own, which needs Python.")
-    features = model.features_
-    if not features.linear:
-        values = families.network_values(features, model.weights_, reading) * model.sign
-    else:
-        weights = model.sign * model.weights_.reshape(-1, features.size_)
-        values = families.linear_values(features, weights, reading)
-    return values, True if model.usable_ is None else model.usable_

@@ -22,6 +22,7 @@ TRACE_DECAYS = (0.0, 0.68, 0.84, 0.92, 0.96, 0.98, 0.99)
 _PUBLISHED_LENGTHS = {100: 143, 500: 117}
 _PUBLISHED_MINIMA = {0.0: (229, 1.5), 0.92: (180, 1.15)}
 _SMOOTHED = 10
+_TICKS = (100, 200, 400, 1000)
 _SURFACES_AT = (1, 100, 9000)
 
 
@@ -54,6 +55,8 @@ def run(seed: int, quick: bool) -> Reproduction:
         means(curves, ["rate", "episode"], "steps").rename({"rate": "α × 8"}), ["α × 8"], "episode", "steps an episode"
     )
     learning.axes[0].set(yscale="log", ylim=(100, 1000), title=f"SARSA(0): mean of {runs} runs, with 95% bands")
+    learning.axes[0].set_yticks(_TICKS, map(str, _TICKS))
+    learning.axes[0].minorticks_off()
     named = summary.filter(pl.col("high") < 400).rename({"rate": "α × 8", "trace_decay": "λ"})
     sensitivity = plots.sensitivity(named, "α × 8", "λ", None, "mean steps an episode, over the first 50")
     sensitivity.axes[0].set(ylim=(160, 320), title=f"SARSA(λ) with replacing traces: mean of {runs} runs")
@@ -84,7 +87,7 @@ def _surfaces(seed: int) -> Any:
     for axes, episodes, more in zip(panels, _SURFACES_AT, np.diff(_SURFACES_AT, prepend=0), strict=True):
         cost = -agent.learn(problem, episodes=more).state_values(np.column_stack([position.ravel(), velocity.ravel()]))
         axes.plot_surface(position, velocity, cost.reshape(position.shape), cmap="viridis", rcount=60, ccount=60)
-        axes.set(xlabel="position", ylabel="velocity", xticks=[-1.2, -0.3, 0.6], yticks=[-0.07, 0, 0.07])
+        axes.set(xlabel="position", ylabel="velocity", xticks=[-1.2, -0.3, 0.6], yticks=[-0.07, 0.07])
         axes.set_title(f"Cost-to-go after episode {episodes:,}")
         axes.set_box_aspect(None, zoom=0.88)
         axes.view_init(elev=40)

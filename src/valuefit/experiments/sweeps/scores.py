@@ -19,7 +19,7 @@ _TITLES = {
 }
 RETURNS = ("return", "final-return")
 ERRORS = ("error", "mean-error")
-_PREDICTING = ("LSMC", "LSTD", "LSTDQ", "Descent")
+_PREDICTING = ("LSMC", "LSTD", "LSTDQ", "Descent", "FittedValue")
 
 
 def predicts(kind: type) -> bool:
