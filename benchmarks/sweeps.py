@@ -20,7 +20,7 @@ start_cluster = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "cluste
 PROBLEM, STEPS = "MountainCar-v0", 10_000
 SEEDS = 2 if QUICK else 100
 SETTINGS = 100
-GRID = {"step_size": np.linspace(0.001, 0.01, 10), "trace_decay": np.linspace(0.5, 0.95, 10)}
+GRID = {"step_size": np.linspace(0.0002, 0.002, 10), "trace_decay": np.linspace(0.5, 0.95, 10)}
 LONG = 100_000 if QUICK else 10_000_000
 
 
@@ -32,7 +32,7 @@ def short_runs(features: object, seeds: int, **where: object) -> None:
 
 
 def long_run(features: object, steps: int = LONG) -> None:
-    vf.Sarsa(features, step_size=0.005, trace_decay=0.75, seed=0).learn(PROBLEM, steps)
+    vf.Sarsa(features, step_size=0.001, trace_decay=0.75, seed=0).learn(PROBLEM, steps)
 
 
 def one_thread(name: str, features: object, seeds: int, steps: int) -> Row:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.approximators.greedy import Query
+from valuefit.approximators.sparse import SparseStore
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import DivergenceError
 from valuefit.core.parts import Part
@@ -76,6 +77,7 @@ class Rig:
     def _built(self, scratch: tuple[np.ndarray, ...] = ()) -> None:
         features, self._agent = self.learner.features_, self.learner._agent
         self._random, self._scratch = self._agent.explorer.random, scratch
+        self._lazy = isinstance(self._agent.store, SparseStore)
         self._grows = type(self._agent.rule).reserve is not Rule.reserve
         self._slice = max(_NUMBERS_A_SLICE // ((features.width_ if features.linear else 10**4) * features.actions_), 64)
         self._make_room()
@@ -89,7 +91,8 @@ class Rig:
 
     def remember(self) -> None:
         """Get ready for other runs, before the first."""
-        self._rewinder = Rewinder(self.root, self._scratch)
+        store = self._agent.store
+        self._rewinder = Rewinder(self.root, self._scratch + ((store.trace, store.live) if self._lazy else ()))
 
     def can_turn_to(self, setting: Setting, seed: int) -> bool:
         return setting.build == self.setting.build and (self.any_seed or seed == self.seed)
@@ -97,6 +100,9 @@ class Rig:
     def turn_to(self, setting: Setting, seed: int) -> None:
         """Become the rig that would be built for that setting and seed."""
         assert self._rewinder is not None
+        if self._lazy:  # only a few entries of a large trace are ever live
+            store = self._agent.store
+            store.trace[store.live[: store.live_count]] = 0.0
         self._rewinder.rewind()
         if setting is not self.setting:
             self.retune(setting)
