@@ -19,6 +19,7 @@ import polars as pl
 from timing import QUICK, duration
 
 import valuefit as vf
+from valuefit.batch.shards import task_count
 
 start_cluster = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "clusters.py"))["start_cluster"]
 FILES, ROWS_A_FILE = (4, 10_000) if QUICK else (100 if "--full" in sys.argv else 8, 1_000_000)
@@ -57,18 +58,20 @@ def spent(client: object) -> np.ndarray:
 
 
 def print_projection(passes: float, rows: float, parallel: float, serial: float) -> None:
-    """A task reads so many `rows`. `parallel` and `serial` are the CPU-seconds that it costs."""
+    """In CPU-seconds, a stretch of so many `rows` costs `parallel`, and a task `serial`."""
     print(
-        f"\nProjection, not a measurement. The fit made {passes:.0f} passes. In each, a task of {rows:,.0f} rows "
-        f"cost a worker {duration(parallel)}, and the scheduler and client together {duration(serial)}.\n"
+        f"\nProjection, not a measurement. The fit made {passes:.0f} passes. In each, a stretch of {rows:,.0f} rows "
+        f"cost a worker {duration(parallel)}, and a task cost the scheduler and client {duration(serial)}.\n"
     )
     print("| Rows |", " | ".join(f"{each} workers" for each in PROJECTED_WORKERS), "| Gain of 100 over one |")
     print("|---" * (len(PROJECTED_WORKERS) + 2) + "|")
+
+    def projected(stretches: int, workers: int) -> float:
+        tasks = task_count(stretches, workers)
+        return passes * (math.ceil(tasks / workers) * stretches / tasks * parallel + tasks * serial)
+
     for total in PROJECTED_ROWS:
-        tasks = total / rows
-        alone, *seconds = (
-            passes * (math.ceil(tasks / workers) * parallel + tasks * serial) for workers in (1, *PROJECTED_WORKERS)
-        )
+        alone, *seconds = (projected(round(total / rows), workers) for workers in (1, *PROJECTED_WORKERS))
         print(f"| {total:,} |", " | ".join(map(duration, seconds)), f"| {alone / seconds[-1]:.0f}x |")
 
 
@@ -97,12 +100,14 @@ def main() -> None:
             }
         stretches = len(vf.Shards(log).plan())
     np.testing.assert_allclose(remote.weights_, local.weights_, atol=1e-8)
-    score = vf.evaluate(local, vf.problems.InvertedPendulum(), episodes=20, seed=0)
-    print(f"LSPI on {local.steps_:,} rows {local.status_} in {local.iterations_} iterations. Its return: {score}\n")
+    falls = -vf.evaluate(local, vf.problems.InvertedPendulum(), episodes=100, seed=0).estimate + 0.0
+    print(f"LSPI on {local.steps_:,} rows {local.status_} in {local.iterations_} iterations.")
+    print(f"Under its policy, the pendulum fell in {falls:.0%} of 100 episodes.\n")
     print("| Process | Peak memory | Target |\n|---|---|---|")
     for name, size in peaks.items():
         print(f"| {name} | {size / 1e9:.2f} GB | {MOST_BYTES / 1e9:g} GB{', missed' * (size > MOST_BYTES)} |")
-    print_projection(tasks / stretches, local.steps_ / stretches, workers / tasks, serial / tasks)
+    passes = tasks / task_count(stretches, 2)
+    print_projection(passes, local.steps_ / stretches, workers / (passes * stretches), serial / tasks)
 
 
 if __name__ == "__main__":

@@ -71,8 +71,9 @@ def test_any_split_into_shards_gives_the_same_weights(layout, learner, cuts, tmp
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
-def test_a_long_file_is_read_in_stretches(learner, tmp_path, monkeypatch):
+def test_a_long_file_is_read_in_stretches_that_share_tasks(learner, tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "CELLS_AT_ONCE", 400)
+    monkeypatch.setattr(shards, "task_count", lambda *_: 4)
     columns = COMMON | {"terminated": "done"}
     source = vf.Shards(written(tmp_path, table(), cuts=()), **columns)
     assert len(source.plan()) == 6

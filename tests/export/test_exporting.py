@@ -7,7 +7,6 @@ import shutil
 import subprocess
 
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,6 +21,7 @@ from valuefit.evaluation.partition import partition
 from valuefit.export.exporting import export_model
 from valuefit.features import choice
 
+onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
 STRICT = ["cc", "-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-O2"]
 BOX = StateSpace([-1.2, -0.07, 1e6], [0.6, 0.07, 1e6 + 10])

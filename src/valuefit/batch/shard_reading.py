@@ -62,8 +62,7 @@ class Shard:
     def apply(self, function: Callable[[Transitions], Any]) -> Any:
         data = self.transitions(self.stretch.frame())
         try:
-            with np.errstate(over="ignore", invalid="ignore"):  # learners check their totals
-                return function(data)
+            return function(data)
         except InputError as error:
             raise InputError(f"{self.stretch}: {error}") from None
 

@@ -29,6 +29,7 @@ _CELLS_OF_OUR_OWN = 4
 """What reading adds to each row, in flags and indices."""
 _MOST_THREADS = 4
 """By default, as each holds a stretch in memory."""
+_TASKS_A_WORKER, _FEWEST_TASKS = 4, 400
 _SAMPLED_STATES = 2000
 _USUAL = (
     "state", "next_state", "action", "reward", "cost", "terminated", "truncated", "episode", "behavior_probability",
@@ -103,9 +104,14 @@ class Shards:
         shards = self.plan(ordered)
         workers = min(executors.cores(), _MOST_THREADS) if self.workers is None else self.workers
         with executors.executor_for(self.scheduler, workers) as executor, executors.one_blas_thread():
+            count = task_count(len(shards), executors.capacity(executor))
+            tasks = [shards[len(shards) * k // count : len(shards) * (k + 1) // count] for k in range(count)]
+
+            def each_task(worker: Callable[..., Any], function: Callable[..., Any]) -> Iterator[Any]:
+                return executors.in_order(executor, functools.partial(worker, function), tasks)
 
             def each_shard(function: Callable[[Shard], Any]) -> Iterator[Any]:
-                return executors.in_order(executor, function, shards)
+                return itertools.chain.from_iterable(each_task(_listed, function))
 
             surveys = list(each_shard(functools.partial(shard_survey.survey, _SAMPLED_STATES // len(shards) + 1)))
             if ends := [each.ends for each in surveys if each.ends is not None]:
@@ -118,8 +124,22 @@ class Shards:
                 rows=sum(each.rows for each in surveys),
                 signals=surveys[0].signals,
                 sample=np.concatenate([states.recode(each.sample, each.states) for each in surveys]),
-                each=lambda function: each_shard(operator.methodcaller("apply", function)),
+                each=functools.partial(each_task, _added),
             )
+
+
+def task_count(stretches: int, workers: int) -> int:
+    """Very many stretches share tasks, as one scheduler hands out every task and one client adds every result."""
+    return min(stretches, max(_FEWEST_TASKS, _TASKS_A_WORKER * workers))
+
+
+def _listed(function: Callable[[Shard], Any], shards: list[Shard]) -> list[Any]:
+    return list(map(function, shards))
+
+
+def _added(function: Callable[[Any], Any], shards: list[Shard]) -> Any:
+    with np.errstate(over="ignore", invalid="ignore"):  # learners check their totals
+        return functools.reduce(operator.add, (shard.apply(function) for shard in shards))
 
 
 def _footer(path: Path) -> tuple[list[str], int]:

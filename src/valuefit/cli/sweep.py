@@ -47,8 +47,8 @@ def sweep(
     ranking, diverged = results.ranking, results.runs["diverged"].sum()
     if json:
         counts = {"runs": len(results), "made": results.made, "diverged": diverged}
-        best = {"best": results.best, "score": results.best_score}
-        return output.print_json(counts | best | {"ranking": ranking.to_dicts(), "out": out})
+        first = {"best": results.best, "score": results.best_score}
+        return output.print_json(counts | first | {"ranking": ranking.to_dicts(), "out": out})
     shown = ranking.head(_ROWS_SHOWN)
     direction = "higher" if results.study.higher_is_better else "lower"
     print(f"{len(results):,} runs, of which {results.made:,} were made now and {diverged:,} diverged.")

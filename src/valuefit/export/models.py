@@ -77,7 +77,7 @@ def _trees(model: Any, reading: Reading) -> Answer:
 
 
 def _leaves(forest: Forest, state: Node) -> Node:
-    nodes = forest.nodes
+    nodes: dict[str, Any] = forest.nodes
     leaf, own = nodes["column"] == LEAF, np.arange(len(nodes["column"]))
     threshold = _before_rounding(nodes["threshold"]) if forest.single else nodes["threshold"]
     sides = (np.where(leaf, own, nodes[side]) for side in ("left", "right"))

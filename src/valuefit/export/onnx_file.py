@@ -73,7 +73,11 @@ class _Builder:
         for j in range(program.states.dimension):
             column = self.apply("Gather", "state", self.fixed([j]), axis=1)
             if texts := program.texts.get(j):
-                mapping = {"keys_strings": texts, "values_int64s": range(len(texts)), "default_int64": -1}
+                mapping: dict[str, Any] = {
+                    "keys_strings": texts,
+                    "values_int64s": range(len(texts)),
+                    "default_int64": -1,
+                }
                 column = self.apply("LabelEncoder", column, domain="ai.onnx.ml", **mapping)
             columns.append(self.apply("Cast", column, to=TensorProto.DOUBLE))
         return self.apply("Concat", *columns, axis=1)
@@ -106,7 +110,7 @@ def serialized(program: Program) -> bytes:
 
     builder.apply("Reshape", results["values"], builder.fixed([-1, *program.value_shape]), output="values")
     outputs = [_described("values", FLOAT, program.value_shape)]
-    facts = {"columns": space.names, "state_labels": space.labels, "costs": bool(program.costs)}
+    facts: dict[str, Any] = {"columns": space.names, "state_labels": space.labels, "costs": bool(program.costs)}
     if program.actions is not None:
         labels = action_labels(program.actions)
         builder.apply("Gather", builder.fixed(_with_refusal(labels)), results["action"], output="action", axis=0)

@@ -45,7 +45,7 @@ def program_of(model: Any) -> Program:
     model._check_learned()
     space, actions = model.states_, model.actions_
     texts = {
-        j: _as_text(known)
+        j: _as_text(known or [])
         for j, known in enumerate(space.labels or ())
         if any(isinstance(each, str) for each in known or ())
     }

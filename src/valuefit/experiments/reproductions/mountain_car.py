@@ -15,7 +15,7 @@ from valuefit.incremental.control import Sarsa
 from valuefit.problems.mountain_car import MountainCar
 
 TILINGS = 8
-TEXTBOOK = {"features": Tiles(TILINGS, 8), "discount": 1.0, "exploration": 0.0}
+TEXTBOOK: dict[str, Any] = {"features": Tiles(TILINGS, 8), "discount": 1.0, "exploration": 0.0}
 RATES = (0.4, 0.6, 0.8, 1.0, 1.15, 1.3, 1.5, 1.7)
 """Step sizes times the number of tilings."""
 TRACE_DECAYS = (0.0, 0.68, 0.84, 0.92, 0.96, 0.98, 0.99)
@@ -26,11 +26,12 @@ _TICKS = (100, 200, 400, 1000)
 _SURFACES_AT = (1, 100, 9000)
 
 
-def trace_study(seed: int, runs: int, **options: Any) -> Results:
-    """The first 50 episodes with replacing traces, for each step size and λ. `options` go to `sweep`."""
+def trace_study(seed: int, runs: int) -> Results:
+    """The first 50 episodes with replacing traces, for each step size and λ."""
     grid = {"trace_decay": TRACE_DECAYS, "step_size": [rate / TILINGS for rate in RATES]}
-    keys = TEXTBOOK | {"trace": "replacing", "episodes": 50, "seeds": runs, "seed": seed} | options
-    return sweep(MountainCar(horizon=None), Sarsa, grid, **keys)
+    return sweep(
+        MountainCar(horizon=None), Sarsa, grid, trace="replacing", episodes=50, seeds=runs, seed=seed, **TEXTBOOK
+    )
 
 
 def run(seed: int, quick: bool) -> Reproduction:
@@ -81,11 +82,13 @@ def _row(figure: str, published: float, rate: float, ours: dict[str, float]) -> 
 def _surfaces(seed: int) -> Any:
     """−max Q over position and velocity, as one run goes on."""
     problem = MountainCar(horizon=None)
-    agent = Sarsa(step_size=0.3 / TILINGS, seed=seed, **TEXTBOOK)  # type: ignore[arg-type]
+    agent = Sarsa(step_size=0.3 / TILINGS, seed=seed, **TEXTBOOK)
     position, velocity = np.meshgrid(*np.linspace(problem.states.low, problem.states.high, 60).T)
     figure, panels = new_figure(1, len(_SURFACES_AT), (4.6, 4.2), subplot_kw={"projection": "3d"})
     for axes, episodes, more in zip(panels, _SURFACES_AT, np.diff(_SURFACES_AT, prepend=0), strict=True):
-        cost = -agent.learn(problem, episodes=more).state_values(np.column_stack([position.ravel(), velocity.ravel()]))
+        cost = -agent.learn(problem, episodes=int(more)).state_values(
+            np.column_stack([position.ravel(), velocity.ravel()])
+        )
         axes.plot_surface(position, velocity, cost.reshape(position.shape), cmap="viridis", rcount=60, ccount=60)
         axes.set(xlabel="position", ylabel="velocity", xticks=[-1.2, -0.3, 0.6], yticks=[-0.07, 0.07])
         axes.set_title(f"Cost-to-go after episode {episodes:,}")

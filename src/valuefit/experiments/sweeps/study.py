@@ -197,7 +197,7 @@ def _recipes(given: Any) -> dict[str, tuple[type, dict[str, Any]]]:
         names, listed = list(map(str, given)), list(given.values())
     if not listed or len(set(names)) < len(names):
         raise InputError(f"method must name one or more different methods, not {given!r}.")
-    recipes = {}
+    recipes: dict[Any, tuple[type, dict[str, Any]]] = {}
     for name, each in zip(names, listed, strict=True):
         each = methods.learner_class(each) if isinstance(each, str) else each
         if not (hasattr(each, "get_params") and (hasattr(each, "learn") or hasattr(each, "fit"))):
