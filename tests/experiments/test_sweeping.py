@@ -19,6 +19,7 @@ from valuefit.core import compiling
 from valuefit.experiments import sweeping
 from valuefit.experiments.methods import make_learner
 from valuefit.experiments.sweeps import probes, running, scores
+from valuefit.experiments.sweeps.study import Study
 
 CAR = {"problem": "MountainCar-v0", "method": "sarsa", "steps": 1000, "seeds": 4, "features": "tiles(8, 8)"}
 RATES = {"step_size": [0.02, 0.1], "trace_decay": [0, 0.9]}
@@ -184,6 +185,8 @@ def test_a_grid_reaches_the_learner_inside_a_replay():
     alone = vf.Replay(vf.QLearning(features.Tiles(), step_size=0.02, seed=1), None, 2, warmup=50, seed=1)
     assert results["score"][3] == fingerprint(alone.learn("MountainCar-v0", episodes=2))
     assert len(results.curves) == 8 and replay.learner.step_size is None
+    keys = {"replay": True, "warmup": 50, "batch_size": 2, "step_size": 0.02, "episodes": 2, "score": fingerprint}
+    assert vf.sweep(CAR | {"steps": None}, "q-learning", seeds=2, **keys)["score"].equals(results["score"][2:])
 
 
 def test_an_environment_object_is_copied_and_stepped_itself():
@@ -245,6 +248,16 @@ def test_batch_learners_are_scored_on_their_greedy_policy():
     assert results["score"][3] == vf.evaluate(learner, problem, running.GREEDY_EPISODES, seed=1).estimate
 
 
+def test_batch_predictors_are_scored_on_their_error():
+    results = vf.sweep(problems.RandomWalk(5), ["lstd", "fitted-value"], features="one-hot", steps=3000, seeds=1)
+    assert results["score"].max() < 0.15 and not results.study.higher_is_better
+
+
+def test_a_problems_own_features_can_be_named():
+    study = Study({"problem": problems.InvertedPendulum(), "method": "lspi", "features": "paper", "steps": 10})
+    assert len(study.settings[0].parameters["features"].centers) == 9
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -268,6 +281,9 @@ def test_batch_learners_are_scored_on_their_greedy_policy():
         ({"method": ["sarsa", "td"]}, "no score in common"),
         ({"method": "lspi", "features": "radial(3)", "grid": {"discount": [0.9, 7]}}, "discount=7"),
         ({"problem": "MountainKar-v0"}, "Unknown environment"),
+        ({"problem": "log.csv", "steps": None}, "needs a table, columns"),
+        ({"problem": None, "log": ".", "steps": None}, "not a folder of shards"),
+        ({"replay": "yes"}, "true or false"),
         ({"seeds": 0}, "seeds must be"),
         ({"steps": None}, "steps or episodes"),
         ({"score": "error"}, "does not suit"),

@@ -237,9 +237,9 @@ class Bench:
         seen, held_out = self._split(seed) if plan.logged else (None, None)
         errors: dict[int, float] = {}
 
-        def watch(_: Any) -> None:
+        def watch(_: Any, ended: bool = False) -> None:
             self._heed()
-            if plan.score in scores.ERRORS and hasattr(learner, "states_"):
+            if plan.score in scores.ERRORS and (ended or hasattr(learner, "history_")):
                 place = learner.steps_ if plan.steps else len(getattr(learner, "history_", ())) or plan.episodes
                 errors[place or 0] = probes.error_of(learner, self._probe(learner))
 
@@ -247,7 +247,7 @@ class Bench:
             if seen is not None:
                 return Run(learner.fit(seen), len(seen)), held_out
             self._learn(learner, seed, plan.steps, plan.episodes, watch)
-            watch(learner)
+            watch(learner, ended=True)
             run = Run(
                 learner, learner.steps_, unfinished=(getattr(learner, "world_", None) or {}).get("total", math.nan)
             )

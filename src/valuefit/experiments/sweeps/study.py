@@ -29,7 +29,7 @@ from valuefit.problems.problem import Problem
 
 KEYS = (
     "problem", "arguments", "log", "columns", "method", "grid", "steps", "episodes", "seeds", "seed", "score",
-    "minimize", "points",
+    "minimize", "points", "replay",
 )  # fmt: skip
 """Any other key of a study is a parameter of the method, the same in every run."""
 RATES = ("step_size", "trace_decay", "exploration")
@@ -132,31 +132,34 @@ class Study:
         if "method" in grid and "method" in keys:
             raise InputError("method is both in the grid and outside it. Keep one.")
         recipes = _recipes(grid.pop("method", keys.get("method", "sarsa")))
+        if _flag(keys, "replay", False):
+            recipes = {name: _replayed(*recipe) for name, recipe in recipes.items()}
         fixed = {name: value for name, value in keys.items() if name not in KEYS}
         _check_names(recipes, fixed, grid)
         self.seeds = checks.whole("seeds", keys.get("seeds", 10))
         checks.number("seeds", self.seeds, 1, MOST_SEEDS)
         self.plan = plan = _plan(keys)
-        self.settings = _settings(recipes, fixed, grid)
+        world = plan.source if plan.logged else plan.problem()
+        fixed = {name: _resolved(name, value, world) for name, value in fixed.items()}
+        if (count := len(recipes) * math.prod(map(len, grid.values()))) > MOST_SETTINGS:
+            raise InputError(f"The grid has {count:,} settings, past the limit of {MOST_SETTINGS:,}. Split it.")
+        options = {name: _options(name, values, world) for name, values in grid.items()}
+        self.settings = _settings(recipes, fixed, options)
         if (points := len(self.settings) * self.seeds * (len(plan.marks) + 10)) > MOST_POINTS:
             raise InputError(
                 f"{len(self.settings) * self.seeds:,} runs and their curves are {points:,} numbers, past the limit of "
                 f"{MOST_POINTS:,}. Lower seeds or points, or split the grid."
             )
-        world = plan.source if plan.logged else plan.problem()
         score = keys.get("score")
         plan.score = imported(score) if isinstance(score, str) and ":" in score else score
         kinds = [_wrapped(own) or kind for kind, own in recipes.values()]
         plan.score = scores.checked(plan.score, kinds, plan.logged)
-        minimize = keys.get("minimize", scores.is_loss(plan.score, world.costs))
-        if not isinstance(minimize, bool):
-            raise InputError(f"minimize must be true or false, not {minimize!r}.")
-        self.higher_is_better = not minimize
+        self.higher_is_better = not _flag(keys, "minimize", scores.is_loss(plan.score, world.costs))
         self.costs, self.predicts = world.costs, all(map(scores.predicts, kinds))
         self.score_name = scores.title(plan.score, world.costs)
         self.description = describe({
-            "problem": world, "method": recipes, "parameters": _resolved(fixed), "steps": plan.steps,
-            "grid": {name: [_resolved({name: each})[name] for each in values] for name, values in grid.items()},
+            "problem": world, "method": recipes, "parameters": fixed, "steps": plan.steps,
+            "grid": {name: list(values.values()) for name, values in options.items()},
             "episodes": plan.episodes, "seed": plan.first_seed // MOST_SEEDS, "score": plan.score,
             "points": len(plan.marks),
         })  # fmt: skip
@@ -169,6 +172,12 @@ def _table(keys: Mapping[str, Any], name: str) -> dict[str, Any]:
     return dict(table)
 
 
+def _flag(keys: Mapping[str, Any], name: str, default: bool) -> bool:
+    if not isinstance(flag := keys.get(name, default), bool):
+        raise InputError(f"{name} must be true or false, not {flag!r}.")
+    return flag
+
+
 def _values(name: str, values: Any) -> list[Any]:
     if name in (*KEYS, "seed") and name != "method":
         raise InputError(f"{name} is a key of the study, so it cannot vary. In a file, put it above [grid].")
@@ -177,15 +186,13 @@ def _values(name: str, values: Any) -> list[Any]:
     return list(values)
 
 
-def _resolved(parameters: dict[str, Any]) -> dict[str, Any]:
+def _resolved(name: str, value: Any, world: Any) -> Any:
     """Text as the features that it names, and a table of `start`, `end` and so on as a schedule."""
-    resolved = dict(parameters)
-    for name, value in parameters.items():
-        if name == "features" and isinstance(value, str):
-            resolved[name] = methods.parse_features(value)
-        elif name in RATES and isinstance(value, Mapping):
-            resolved[name] = methods.make_learner(valuefit.Schedule, dict(value))
-    return resolved
+    if name == "features" and isinstance(value, str):
+        return (isinstance(world, Problem) and world.named_features(value)) or methods.parse_features(value)
+    if name in RATES and isinstance(value, Mapping):
+        return methods.make_learner(valuefit.Schedule, dict(value))
+    return value
 
 
 def _recipes(given: Any) -> dict[str, tuple[type, dict[str, Any]]]:
@@ -206,6 +213,10 @@ def _recipes(given: Any) -> dict[str, tuple[type, dict[str, Any]]]:
     return recipes
 
 
+def _replayed(kind: type, own: dict[str, Any]) -> tuple[type, dict[str, Any]]:
+    return valuefit.Replay, {"learner": methods.make_learner(kind, own)}
+
+
 def _check_names(recipes: dict[str, Any], fixed: dict[str, Any], grid: dict[str, Any]) -> None:
     taken = list(dict.fromkeys(name for recipe in recipes.values() for name in _taken(*recipe)))
     for name in fixed.keys() - set(taken):
@@ -221,11 +232,17 @@ def _plan(keys: Mapping[str, Any]) -> Plan:
         raise InputError("A study needs either a problem, such as MountainCar-v0, or a log.")
     source = keys.get("problem", keys.get("log"))
     on_file = isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith(_LOG_ENDINGS))
+    if isinstance(source, valuefit.Shards) or (
+        (on_file or "log" in keys) and isinstance(source, str | os.PathLike) and Path(source).is_dir()
+    ):
+        raise InputError("A sweep holds its log in memory, so it takes one file, not a folder of shards.")
     if not isinstance(source, Transitions) and (on_file or "log" in keys):
         columns = _table(keys, "columns")
         known = list(inspect.signature(valuefit.read_log).parameters)[1:]
         for name in columns.keys() - set(known):
             raise unknown("key in columns:", name, known)
+        if "state" not in columns:
+            raise InputError("A study of a log needs a table, columns, that names its state, its reward and so on.")
         source = valuefit.read_log(source, **columns)
     elif "columns" in keys:
         raise InputError("columns describes a log in a file, and this study has none.")
@@ -244,23 +261,21 @@ def _plan(keys: Mapping[str, Any]) -> Plan:
     return Plan(source, _table(keys, "arguments"), steps, episodes, seed * MOST_SEEDS, marks)
 
 
-def _settings(recipes: dict[str, Any], fixed: dict[str, Any], grid: dict[str, list[Any]]) -> list[Setting]:
+def _settings(recipes: dict[str, Any], fixed: dict[str, Any], options: dict[str, dict[Any, Any]]) -> list[Setting]:
     """A parameter that only some of the methods take is left out for the others."""
-    if (count := len(recipes) * math.prod(map(len, grid.values()))) > MOST_SETTINGS:
-        raise InputError(f"The grid has {count:,} settings, past the limit of {MOST_SETTINGS:,}. Split it.")
-    options = {name: _options(name, values) for name, values in grid.items()}
-    fixed, settings, builds = _resolved(fixed), [], {}  # type: ignore[var-annotated]
+    settings: list[Setting] = []
+    builds: dict[tuple[Any, ...], int] = {}
     for method, (kind, own) in recipes.items():
         taken = _taken(kind, own)
         shared = own | {name: value for name, value in fixed.items() if name in taken}
-        varied = [name for name in grid if name in taken]
+        varied = [name for name in options if name in taken]
         # A user's class may read its rates when it is built.
         adjustable = RATES if kind.__module__.startswith("valuefit.") else ()
         for choice in itertools.product(*(options[name].items() for name in varied)):
             chosen = dict(zip(varied, choice, strict=True))
             build = method, *(_sort(value) if name in adjustable else cell for name, (cell, value) in chosen.items())
             parameters = shared | {name: value for name, (_, value) in chosen.items()}
-            cells = {"method": method} | dict.fromkeys(grid) | {name: cell for name, (cell, _) in chosen.items()}
+            cells = {"method": method} | dict.fromkeys(options) | {name: cell for name, (cell, _) in chosen.items()}
             settings.append(Setting(len(settings), kind, parameters, cells, builds.setdefault(build, len(builds))))
     return settings
 
@@ -269,7 +284,7 @@ def _sort(rate: Any) -> type:
     return float if isinstance(rate, numbers.Real) else type(rate)
 
 
-def _options(name: str, values: list[Any]) -> dict[Any, Any]:
+def _options(name: str, values: list[Any], world: Any) -> dict[Any, Any]:
     """A parameter's values by their cells in the results, which are all of one type."""
     cells = [label(value) for value in values]
     kinds = {type(cell) for cell in cells} - {type(None)}
@@ -278,4 +293,4 @@ def _options(name: str, values: list[Any]) -> dict[Any, Any]:
         cells = [cell if cell is None else convert(cell) for cell in cells]
     if len(set(cells)) < len(cells):
         raise InputError(f"In the grid, the values of {name} must differ, and so must their names: {cells}.")
-    return {cell: _resolved({name: value})[name] for cell, value in zip(cells, values, strict=True)}
+    return {cell: _resolved(name, value, world) for cell, value in zip(cells, values, strict=True)}
