@@ -227,25 +227,30 @@ def _check_names(recipes: dict[str, Any], fixed: dict[str, Any], grid: dict[str,
         raise InputError(f"{name} is both in the grid and outside it. Keep one.")
 
 
-def _plan(keys: Mapping[str, Any]) -> Plan:
+def _source(keys: Mapping[str, Any]) -> Any:
+    """The problem as it was given, or the log, read."""
     if ("problem" in keys) == ("log" in keys):
         raise InputError("A study needs either a problem, such as MountainCar-v0, or a log.")
     source = keys.get("problem", keys.get("log"))
-    on_file = isinstance(source, os.PathLike) or (isinstance(source, str) and source.endswith(_LOG_ENDINGS))
-    if isinstance(source, valuefit.Shards) or (
-        (on_file or "log" in keys) and isinstance(source, str | os.PathLike) and Path(source).is_dir()
-    ):
+    path = isinstance(source, os.PathLike) or (
+        isinstance(source, str) and ("log" in keys or source.endswith(_LOG_ENDINGS))
+    )
+    if isinstance(source, valuefit.Shards) or (path and Path(source).is_dir()):
         raise InputError("A sweep holds its log in memory, so it takes one file, not a folder of shards.")
-    if not isinstance(source, Transitions) and (on_file or "log" in keys):
-        columns = _table(keys, "columns")
-        known = list(inspect.signature(valuefit.read_log).parameters)[1:]
-        for name in columns.keys() - set(known):
-            raise unknown("key in columns:", name, known)
-        if "state" not in columns:
-            raise InputError("A study of a log needs a table, columns, that names its state, its reward and so on.")
-        source = valuefit.read_log(source, **columns)
-    elif "columns" in keys:
-        raise InputError("columns describes a log in a file, and this study has none.")
+    if isinstance(source, Transitions) or not (path or "log" in keys):
+        if "columns" in keys:
+            raise InputError("columns describes a log in a file, and this study has none.")
+        return source
+    columns, known = _table(keys, "columns"), list(inspect.signature(valuefit.read_log).parameters)[1:]
+    for name in columns.keys() - set(known):
+        raise unknown("key in columns:", name, known)
+    if "state" not in columns:
+        raise InputError("A study of a log needs a table, columns, that names its state, its reward and so on.")
+    return valuefit.read_log(source, **columns)
+
+
+def _plan(keys: Mapping[str, Any]) -> Plan:
+    source = _source(keys)
     steps, episodes = (checks.whole(name, keys[name]) if name in keys else None for name in ("steps", "episodes"))
     if isinstance(source, Transitions):
         if steps or episodes or "arguments" in keys:
