@@ -7,6 +7,7 @@ import numpy as np
 from valuefit.approximators.nonlinear import blend
 from valuefit.approximators.perceptron import NetworkRow, NetworkStore
 from valuefit.approximators.store import Store
+from valuefit.core import checks
 from valuefit.core.arrays import Floats
 
 
@@ -25,21 +26,21 @@ class MiniBatch(Store):
     updates: int
     units: Floats
     next_units: Floats
-    sums: Floats
-    next_sums: Floats
     slopes: Floats
     norm: float
     """The squared size of one state's gradient, which stands for all in the adaptive step size."""
 
     @classmethod
     def over(cls, network: NetworkStore, size: int) -> "MiniBatch":
-        room = {name: np.ones(size * len(network.slopes), network.weights.dtype) for name in _ROOM}
+        checks.fits_in_memory("A mini-batch's units", size * len(network.slopes), "Lower batch_size.")
+        ones = np.ones(size * len(network.slopes), network.weights.dtype)
+        room = {"units": ones, "next_units": ones.copy(), "slopes": 0 * ones}
         return cls(network=network, frozen=network.weights.copy(), size=size, period=1, norm=1.0, **room)
 
     def place(self, row: NetworkRow, line: int) -> None:
-        units, start = self.units if line < self.size else self.next_units, line % self.size * (row.count + 1)
+        units, start = (self.units, line) if line < self.size else (self.next_units, line - self.size)
         for k in range(row.count):
-            units[start + k] = row.value[k]
+            units[start * (row.count + 1) + k] = row.value[k]
         if line == 0 and self.network.measures:
             self.network.value(row, 0)
             self.norm = row.norm
@@ -48,17 +49,17 @@ class MiniBatch(Store):
         network, perceptron = self.network, self.network.perceptron
         if self.updates % self.period == 0:
             blend(self.frozen, 0.0, 1.0, network.weights)
-        perceptron.forward(network.weights, self.units, self.sums, self.size)
-        perceptron.forward(self.frozen, self.next_units, self.next_sums, self.size)
+        perceptron.forward(network.weights, self.units, self.size)
+        perceptron.forward(self.frozen, self.next_units, self.size)
         for i in range(self.size * perceptron.unit_starts[perceptron.depth], len(self.slopes)):
             self.slopes[i] = 0.0
 
     def _output(self, row: NetworkRow, action: int) -> int:
         perceptron, line = self.network.perceptron, row.line if row.line < self.size else row.line - self.size
-        return self.size * perceptron.unit_starts[perceptron.depth] + line * row.actions + action
+        return self.size * perceptron.unit_starts[perceptron.depth] + line * (row.actions + 1) + action
 
     def value(self, row: Any, action: int) -> float:
-        return self.network.sign * (self.sums if row.line < self.size else self.next_sums)[self._output(row, action)]
+        return self.network.sign * (self.units if row.line < self.size else self.next_units)[self._output(row, action)]
 
     def add(self, row: Any, action: int, amount: float) -> None:
         self.slopes[self._output(row, action)] += self.network.sign * amount
@@ -96,6 +97,3 @@ class MiniBatch(Store):
 
     def sound(self) -> bool:
         return self.network.sound()
-
-
-_ROOM = ("units", "next_units", "sums", "next_sums", "slopes")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from valuefit.approximators.perceptron import NetworkRow, NetworkStore, Perceptron
+from valuefit.approximators.perceptron import Curvature, NetworkRow, NetworkStore, Perceptron
 from valuefit.approximators.store import Store
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Ints
@@ -108,18 +108,17 @@ class Network(Ranged):
         return _InputEncoder(**self._box(), indicators=self.indicators, first=self.states_.low, reach=_REACH)
 
     def row(self) -> NetworkRow:
-        return NetworkRow(**super().row().fields(), units=self._units(), sums=self._units())
+        return NetworkRow(**super().row().fields(), units=self._units())
 
     def uses_adam(self, helper: bool) -> bool:
         return self.optimizer == "adam" or (self.optimizer is None and not helper)
 
     def store(self, seed: int | None = 0, helper: bool = False) -> NetworkStore:
         """Random hidden layers, scaled to keep the size of their inputs (He et al. 2015), and a last layer of 0."""
-        perceptron, units = Perceptron.sized(self._sizes(), self.activation == "tanh"), self._units()
+        units, random = self._units(), np.random.default_rng(derive(seed))
+        perceptron = Perceptron.sized(self._sizes(), self.activation == "tanh", units.dtype)
         weights = np.zeros(perceptron.weight_starts[-1], units.dtype)
-        random = np.random.default_rng(derive(seed, 6))
-        for layer in range(perceptron.depth - 1):
-            matrix = perceptron.matrix(weights, layer)
+        for matrix in self._matrices(weights)[:-1]:
             matrix[:] = random.uniform(-1, 1, matrix.shape) * np.sqrt((3 if perceptron.smooth else 6) / len(matrix))
         return NetworkStore.around(
             weights,
@@ -127,13 +126,15 @@ class Network(Ranged):
             helper,
             in_units=perceptron.weight_starts[-2],
             perceptron=perceptron,
-            slopes=units,
-            room=np.zeros((3, len(units)), units.dtype),
+            slopes=0 * units,
+            curvature=Curvature(moved=0 * units, turned=0 * units),
         )
 
     def _matrices(self, weights: Floats) -> list[Floats]:
-        perceptron = Perceptron.sized(self._sizes(), False)
-        return [perceptron.matrix(weights, layer).astype(np.float64) for layer in range(perceptron.depth)]
+        """Views of each layer's weights, with the biases as a last row."""
+        shapes = [(below + 1, above) for below, above in itertools.pairwise(self._sizes())]
+        pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in shapes])[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, shapes, strict=True)]
 
     def first_value(self, store: Store) -> float:
         """About the most that the store's weights give for states within the range."""
@@ -141,7 +142,7 @@ class Network(Ranged):
 
     def layers(self, weights: Floats) -> list[Layer]:
         """A learner's `weights_` as layers, from a state's columns followed by their indicators, to its values."""
-        matrices, columns = self._matrices(weights), self.states_.dimension
+        matrices, columns = self._matrices(np.array(weights, dtype=float)), self.states_.dimension
         matrices[0][:columns] *= (2 * _REACH / (self.high_ - self.low_))[:, None]
         matrices[0][-1] -= (self.low_ / 2 + self.high_ / 2) @ matrices[0][:columns]
         activations = [self.activation] * (len(matrices) - 1) + ["identity"]
