@@ -71,4 +71,6 @@ class Blas(Part):
                 for j in range(columns):
                     out[0][start + j] = factor * right[0][right[1] + j]
         else:
-            _call_fortran(self.gemm, (first, second, columns, rows, inner, one, a, right[2], b, left[2], beta, c, out[2]))
+            _call_fortran(
+                self.gemm, (first, second, columns, rows, inner, one, a, right[2], b, left[2], beta, c, out[2])
+            )

@@ -102,7 +102,9 @@ class Network(Ranged):
 
     def _units(self) -> Floats:
         """Ones, so that each layer ends in its constant."""
-        return np.ones(sum(size + 1 for size in self._sizes()), np.float32 if self.precision == "single" else np.float64)
+        return np.ones(
+            sum(size + 1 for size in self._sizes()), np.float32 if self.precision == "single" else np.float64
+        )
 
     def encoder(self) -> _InputEncoder:
         return _InputEncoder(**self._box(), indicators=self.indicators, first=self.states_.low, reach=_REACH)

@@ -129,9 +129,9 @@ class Curvature(Part):
                 net._down(layer, 1, slopes, direction, turned, 1.0)
                 net._through(layer, 1, units, turned)
                 # tanh'' = −2 tanh · tanh', and the slope holds one tanh' already, as does the unit's move.
-                for i in range(net.unit_starts[layer], net.unit_starts[layer + 1] if net.smooth else 0):
-                    if (derivative := 1.0 - units[i] * units[i]) > 0.0:
-                        turned[i] -= 2.0 * units[i] * moved[i] * slopes[i] / derivative
+                for i in range(net.unit_starts[layer], net.unit_starts[layer + 1]):
+                    if net.smooth and abs(units[i]) < 1.0:
+                        turned[i] -= 2.0 * units[i] * moved[i] * slopes[i] / (1.0 - units[i] * units[i])
 
 
 class NetworkRow(Row):

@@ -125,7 +125,9 @@ class Replay(WeightedModel):
         if checks.whole("batch_size", self.batch_size) > _MOST_BATCH:
             raise InputError(f"batch_size must be at most {_MOST_BATCH:,}, not {self.batch_size!r}.")
         given = {
-            name: None if getattr(self, name) is None else checks.whole(name, getattr(self, name), int(name != "warmup"))
+            name: None
+            if getattr(self, name) is None
+            else checks.whole(name, getattr(self, name), int(name != "warmup"))
             for name in ("capacity", "every", "warmup", "target_every")
         }
         return Settings(max(given.pop("capacity") or _CAPACITY, least), int(self.batch_size), **given)
