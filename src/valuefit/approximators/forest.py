@@ -101,7 +101,7 @@ class Forest(Saved):
         """Every walk must end, and stay inside the arrays."""
         nodes, count = self.nodes, len(self.nodes["value"])
         roots, column = nodes["roots"], nodes["column"]
-        sound = nodes.keys() == _Walker._declared.keys() and all(
+        sound: Any = nodes.keys() == _Walker._declared.keys() and all(
             array.dtype == (np.float64 if name in ("threshold", "value") else np.int64)
             and array.shape == (len(roots) if name == "roots" else count,)
             for name, array in nodes.items()

@@ -26,11 +26,16 @@ POWERS = {"minkowski": None, "euclidean": 2, "l2": 2, "manhattan": 1, "cityblock
 """The metrics that `Neighbors` can stand for."""
 
 
+def spelt(name: str) -> str:
+    """An approximator's name as `NAMES` would have it."""
+    return name.lower().replace("_", "-").replace("neighbours", "neighbors")
+
+
 def regressor_named(name: str) -> Any:
     """A scikit-learn regressor with settings that suit fitted iteration."""
     from sklearn import ensemble, neighbors, pipeline, preprocessing, tree
 
-    match name.lower().replace("_", "-").replace("neighbours", "neighbors"):
+    match spelt(name):
         case "tree":
             return tree.DecisionTreeRegressor(min_samples_leaf=5)
         case "extra-trees":

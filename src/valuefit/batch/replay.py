@@ -135,7 +135,7 @@ class Replay(WeightedModel):
     def _new_run(self, least: int = 1, **changes: Any) -> Any:
         settings = self._checked(least)
         seed = {} if self.seed is None else {"seed": self.seed}
-        run = replaying(type(self.learner))(**self.learner.get_params() | seed | changes)
+        run = replaying(self.learner.__class__)(**self.learner.get_params() | seed | changes)
         run._settings = settings
         return run
 
@@ -184,7 +184,7 @@ class Replay(WeightedModel):
         super().__setstate__({name: value for name, value in state.items() if name != "run"})
         if "run" in state:
             like, settings, learned = state["run"]
-            self._run = object.__new__(replaying(type(like)))
+            self._run = object.__new__(replaying(like.__class__))
             self._run._settings = Replay(like, **settings)._checked()
             self._run.__setstate__(learned)
 

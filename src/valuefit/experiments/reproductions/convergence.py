@@ -92,14 +92,14 @@ def trials(method: Method, approximator: str, quick: bool) -> Iterator[Trial]:
 
 
 def _learner(method: Method, trial: Trial, seed: int) -> Any:
-    settings = {"discount": trial.mdp.discount, "seed": seed}
+    settings: dict[str, Any] = {"discount": trial.mdp.discount, "seed": seed}
     if not method.solves:
         settings |= {"initial_weights": trial.start, "step_size": 0.0}
     if method.off_policy and not method.controls:
         settings["target_policy"] = trial.mdp.policy_table(trial.policy)
     if method.controls and not method.off_policy:
         settings["exploration"] = _EXPLORATION
-    own = {MonteCarlo: {"importance": "ordinary"}, LSPI: {"recover": False, "max_iterations": 1}}
+    own: dict[Any, Any] = {MonteCarlo: {"importance": "ordinary"}, LSPI: {"recover": False, "max_iterations": 1}}
     return method.kind(trial.features, **settings, **own.get(method.kind, {}))
 
 
