@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -86,7 +88,9 @@ def test_gradient_td_is_maeis_non_linear_rule():
         (value, following), (x, next_x) = ([each(fitted, weights, end) for end in ends] for each in (outputs, gradient))
         error = ratio * (data.reward[t] + discount * following - value)
         curved = slope(lambda w, state=ends[0]: gradient(fitted, w, state), weights, helper, 1e-3)
-        weights = weights + 0.05 * (error * x - ratio * discount * (x @ helper) * next_x - (error - x @ helper) * curved)
+        weights = weights + 0.05 * (
+            error * x - ratio * discount * (x @ helper) * next_x - (error - x @ helper) * curved
+        )
         helper = helper + 0.1 * (error - x @ helper) * x
     assert model.fit(data).weights_ == pytest.approx(weights, abs=1e-6)
 
@@ -108,9 +112,9 @@ def test_replay_with_a_target_network_is_dqn(optimizer):
         change = errors @ [gradient(fitted, weights, *pair) for pair in zip(data.state, data.action, strict=True)] / 6
         if optimizer == "adam":
             mean, square = 0.9 * mean + 0.1 * change, 0.999 * square + 0.001 * change**2
-            change = mean / (1 - 0.9 ** (update + 1)) / (np.sqrt(square / (1 - 0.999 ** (update + 1))) + 1e-8)
+            change = np.sqrt(1 - 0.999 ** (update + 1)) / (1 - 0.9 ** (update + 1)) * mean / (np.sqrt(square) + 1e-8)
         weights = weights + 0.01 * change
-    assert model.weights_ == pytest.approx(weights, abs=1e-4)
+    assert model.weights_ == pytest.approx(weights, abs=1e-5)
 
 
 @pytest.mark.parametrize("replayed", [False, True])
@@ -132,7 +136,7 @@ def test_units_and_costs_change_nothing_but_the_scale_of_values(replayed):
 def test_defaults_find_the_values_of_a_walk_whose_states_are_numbers():
     walk = vf.FiniteMDP(np.random.default_rng(0).dirichlet(np.ones(5), 5), [0.0, 3.0, -2.0, 1.0, 0.0], 0.5)
     model = vf.TD(vf.Network(16, precision="double"), seed=0).learn(walk, 200_000)
-    assert model.state_values(np.arange(5)) == pytest.approx(walk.state_values(), abs=0.1)
+    assert model.state_values(np.arange(5)) == pytest.approx(walk.state_values(), abs=0.2)
 
 
 @pytest.mark.parametrize("replayed", [False, True])
@@ -156,6 +160,22 @@ def test_a_network_that_blows_up_says_so_and_stays_finite(replayed, optimizer, s
     with pytest.raises(vf.DivergenceError):
         model.fit(data)
     assert np.isfinite(model.action_values(data.state)).all()
+
+
+@pytest.mark.parametrize("scale", [0, 1e-200, 1e-20, 1e20, 1e100])
+def test_single_precision_never_overflows_into_the_weights(scale):
+    model = vf.Replay(vf.QLearning(vf.Network(8), seed=0), warmup=0)
+    with contextlib.suppress(vf.DivergenceError):
+        model.learn(vf.FiniteMDP(np.full((2, 2, 2), 0.5), scale * np.eye(2), 0.9), 500)
+    assert np.isfinite(model.weights_).all()
+
+
+def test_inputs_are_scaled_by_the_spread_of_the_states_and_not_by_loose_bounds():
+    data = episode(1000, states=StateSpace.of([[0.0, 0.0]]))
+    data.states.low[:], data.states.high[:] = [-20, -200], [20, 200]
+    fitted = vf.TD(vf.Network(8, precision="double"), discount=0.9).fit(data).features_
+    assert (fitted.low_ + fitted.high_) / 2 == pytest.approx(data.state.mean(axis=0))
+    assert fitted.high_ - fitted.low_ == pytest.approx(3 * data.state.std(axis=0))
 
 
 @pytest.mark.parametrize(

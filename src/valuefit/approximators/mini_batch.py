@@ -59,7 +59,7 @@ class MiniBatch(Store):
         return self.size * perceptron.unit_starts[perceptron.depth] + line * (row.actions + 1) + action
 
     def value(self, row: Any, action: int) -> float:
-        return self.network.sign * (self.units if row.line < self.size else self.next_units)[self._output(row, action)]
+        return self.network.signed((self.units if row.line < self.size else self.next_units)[self._output(row, action)])
 
     def add(self, row: Any, action: int, amount: float) -> None:
         self.slopes[self._output(row, action)] += self.network.sign * amount

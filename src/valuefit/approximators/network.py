@@ -12,13 +12,18 @@ from valuefit.core import checks
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.random import derive
+from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.ranges import BoxEncoder, Ranged
 
 _CHOICES = {"activation": ("relu", "tanh"), "optimizer": (None, "adam", "sgd"), "precision": ("single", "double")}
 _MOST_INDICATORS = 1024
 _MOST_LAYERS = 64
-_REACH = 1.0
-"""The range of a column becomes ± this."""
+_DEVIATIONS = 1.5
+"""So many standard deviations from a column's mean become ±1."""
+_LEAST_SPREAD = 0.02
+"""The deviation counts as at least this share of the range, for a column that the sample barely explores."""
+_SAMPLE = 100, 100_000
+"""The fewest states that can tell a spread, and about the most that are read."""
 
 
 class _InputEncoder(BoxEncoder):
@@ -26,12 +31,11 @@ class _InputEncoder(BoxEncoder):
 
     indicators: Ints
     first: Floats
-    reach: float
 
     def encode(self, row: NetworkRow) -> bool:  # type: ignore[override]
         row.version, start = 0, row.columns
         for j in range(row.columns):
-            row.value[j] = self.reach * (2.0 * self.position(row, j) - 1.0)
+            row.value[j] = 2.0 * self.position(row, j) - 1.0
             if not abs(row.value[j]) < 1e15:  # past this, single precision overflows
                 return False
             for k in range(self.indicators[j]):
@@ -51,9 +55,10 @@ class Layer(NamedTuple):
 class Network(Ranged):
     """A multilayer perceptron with `hidden` units in each layer, and an output for each action.
 
-    Each column of the state is scaled from its range, as for other features. A column of labels, or a state that
-    is one integer, also gets an input for each value. `optimizer` is adam or sgd; left out, it is Adam, except for
-    the gradient methods, whose two time scales need plain steps. Values start at 0.
+    Each column of the state is scaled by its mean and spread in the data, or so that `low` and `high` become ±1.
+    A column of labels, or a state that is one integer, also gets an input for each value. `optimizer` is adam or
+    sgd; left out, it is Adam, except for the gradient methods, whose two time scales need plain steps.
+    Values start at 0.
     """
 
     linear = False
@@ -74,13 +79,29 @@ class Network(Ranged):
         self.high = high
         self.precision = precision
 
+    def needs_sample(self, states: StateSpace) -> bool:
+        """Before fitting, one is asked for even where the space has bounds, as states may fill little of them."""
+        wanted = self.low is None and self.high is None and not states.discrete.all()
+        return super().needs_sample(states) or (wanted and not hasattr(self, "states_"))
+
     def _fit(self, sample: Any) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), filter(None, choices))
         self._fit_ranges(sample)
+        if self.low is None and self.high is None and not (sample is None or is_sparse(sample)):
+            self._standardise(sample)
         self.size_ = self.width_ = self.states_.dimension + int(self.indicators.sum())
         self._sizes()
+
+    def _standardise(self, sample: Floats) -> None:
+        low, extent = self.low_, self.high_ - self.low_
+        places = (sample[:: len(sample) // _SAMPLE[1] + 1] - low) / extent
+        measured = ~self.states_.discrete & (np.ptp(places, axis=0) > 0) & (len(sample) >= _SAMPLE[0])
+        middle, half = places.mean(axis=0), _DEVIATIONS * np.maximum(places.std(axis=0), _LEAST_SPREAD)
+        ends = low + extent * (middle - half), low + extent * (middle + half)
+        measured &= ends[0] < ends[1]
+        self.low_, self.high_ = np.where(measured, ends, (self.low_, self.high_))
 
     @property
     def indicators(self) -> Ints:
@@ -107,7 +128,7 @@ class Network(Ranged):
         )
 
     def encoder(self) -> _InputEncoder:
-        return _InputEncoder(**self._box(), indicators=self.indicators, first=self.states_.low, reach=_REACH)
+        return _InputEncoder(**self._box(), indicators=self.indicators, first=self.states_.low)
 
     def row(self) -> NetworkRow:
         return NetworkRow(**super().row().fields(), units=self._units())
@@ -145,7 +166,7 @@ class Network(Ranged):
     def layers(self, weights: Floats) -> list[Layer]:
         """A learner's `weights_` as layers, from a state's columns followed by their indicators, to its values."""
         matrices, columns = self._matrices(np.array(weights, dtype=float)), self.states_.dimension
-        matrices[0][:columns] *= (2 * _REACH / (self.high_ - self.low_))[:, None]
+        matrices[0][:columns] *= (2 / (self.high_ - self.low_))[:, None]
         matrices[0][-1] -= (self.low_ / 2 + self.high_ / 2) @ matrices[0][:columns]
         activations = [self.activation] * (len(matrices) - 1) + ["identity"]
         return [Layer(matrix[:-1], matrix[-1], each) for matrix, each in zip(matrices, activations, strict=True)]

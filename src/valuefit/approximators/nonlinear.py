@@ -14,6 +14,8 @@ _MEMORY, _LONG_MEMORY, _EPSILON = 0.9, 0.999, 1e-8
 """Adam's β₁, β₂ and ε."""
 _NEGLIGIBLE = 1e-18
 """Smaller entries become 0, before their squares reach the subnormal numbers that slow arithmetic down."""
+_LEAST_UNIT, _MOST_FACTOR = 1e-12, 1e36
+"""Adam's factors stay within what single precision can hold."""
 
 
 @kernel(reassociate=True, inline=False)
@@ -32,6 +34,14 @@ def inner(first: Floats, second: Floats) -> float:
     for i in range(len(first)):
         total += first[i] * second[i]
     return total
+
+
+@kernel(reassociate=True, inline=False)
+def finite(vector: Floats) -> bool:
+    total = zero = vector.dtype.type(0)
+    for i in range(len(vector)):
+        total += zero * vector[i]
+    return total == zero
 
 
 @kernel(reassociate=True, inline=False)
@@ -85,6 +95,8 @@ class NonlinearStore(Store):
     """The weights from here on have the units of reward, so Adam steps them by α times its root mean square."""
     reward_squares: float
     rewards: int
+    overflowed: bool
+    """An update was dropped as not finite. The next `value` is NaN, which the learner takes for divergence."""
 
     @classmethod
     def around(cls, weights: Floats, with_adam: bool, helper: bool, **fields: Any) -> Self:
@@ -122,7 +134,13 @@ class NonlinearStore(Store):
         if self.measures:
             gradient = self._gradient(row, action)
             row.norm = inner(gradient, gradient)
-        return self.sign * row.output(action)
+        return self.signed(row.output(action))
+
+    def signed(self, output: float) -> float:
+        if self.overflowed:
+            self.overflowed = False
+            return math.nan
+        return self.sign * output
 
     def values(self, row: Any, out: Floats) -> None:
         self._refresh(row)
@@ -190,16 +208,19 @@ class NonlinearStore(Store):
         """Move the weights by `change`, which is the sum of so many steps."""
         self.changed, self.gathered, self.version = False, 0, self.version + 1
         step_size, split = self.step.step_size, self.in_units
-        if len(self.mean) == 0:
+        unit = max(math.sqrt(self.reward_squares / self.rewards), _LEAST_UNIT) if self.reward_squares > 0.0 else 1.0
+        if not finite(self.change) or (len(self.mean) > 0 and step_size * max(unit, 1.0) > _MOST_FACTOR):
+            self.overflowed = True
+        elif len(self.mean) == 0:
             blend(self.weights, 1.0, 1.0 / count, self.change)
         elif step_size > 0.0:
             self.updates += 1
             rate = step_size * math.sqrt(1 - _LONG_MEMORY ** float(self.updates)) / (1 - _MEMORY ** float(self.updates))
-            unit = math.sqrt(self.reward_squares / self.rewards) if self.reward_squares > 0.0 else 1.0
             weights, change, mean, square = self.weights, self.change, self.mean, self.square
             scale = 1.0 / (step_size * count * unit)
-            adam(weights[:split], change[:split], mean[:split], square[:split], scale / unit, rate)
-            adam(weights[split:], change[split:], mean[split:], square[split:], scale, rate * unit)
+            inner_scale, outer_scale = min(scale / unit, _MOST_FACTOR), min(scale, _MOST_FACTOR)
+            adam(weights[:split], change[:split], mean[:split], square[:split], inner_scale, rate)
+            adam(weights[split:], change[split:], mean[split:], square[split:], outer_scale, rate * unit)
 
     def read(self) -> Floats:
         return self.weights[None].astype(np.float64)

@@ -9,7 +9,7 @@ from valuefit.approximators.network import Network
 from valuefit.approximators.weighted import WeightedModel
 from valuefit.batch.replaying import Settings, replaying
 from valuefit.core import checks
-from valuefit.core.errors import InputError
+from valuefit.core.errors import DivergenceError, InputError
 from valuefit.core.transitions import Transitions
 from valuefit.incremental.learner import Learner
 
@@ -75,9 +75,11 @@ class Replay(WeightedModel):
         try:
             with self._one_thread():
                 run.fit_stored(data, draws)
-        finally:
-            if hasattr(run, "_agent") and run._memory.agent.steps:
+        except (DivergenceError, KeyboardInterrupt):
+            if hasattr(run, "_agent"):
                 self._run = run
+            raise
+        self._run = run
         return self
 
     def partial_fit(self, data: Transitions) -> Self:

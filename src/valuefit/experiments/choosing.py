@@ -8,6 +8,7 @@ from valuefit.approximators.network import Network
 from valuefit.batch.replay import Replay
 from valuefit.core.errors import InputError, unknown
 from valuefit.experiments.methods import learner_class, make_learner, parse_features
+from valuefit.features.choice import fits_a_table
 from valuefit.incremental.learner import Learner
 from valuefit.problems.problem import Problem
 
@@ -23,7 +24,7 @@ def learner_for(
     parameters: dict[str, Any],
     seed: int,
 ) -> Any:
-    """SARSA(λ) for linear features, DQN for a network, and fitted Q iteration for a regressor.
+    """Q-learning for a table, SARSA(λ) for other linear features, DQN for a network, and fitted Q for a regressor.
 
     A compiled problem may bring joint features that describe each move's outcome. Such features rank moves well but
     fit values badly, so there roll-outs are the default. `parameters` may hold a network's arguments, `Replay`'s,
@@ -37,7 +38,7 @@ def learner_for(
         parameters["features"] = _network(parameters)
     elif kind != "linear":
         parameters["regressor"] = kind
-    method = method or _default_method(problem, kind)
+    method = method or _default_method(problem, kind, "features" in parameters)
     accepted = inspect.signature(chosen := learner_class(method)).parameters
     incremental = isinstance(chosen, type) and issubclass(chosen, Learner)
     if kind == "network" and not incremental:
@@ -49,6 +50,8 @@ def learner_for(
     replay = _taken(parameters, _REPLAYS) if incremental else {}
     usual = bool(replay) or (kind == "network" and chosen.__name__ == "QLearning" and "trace_decay" not in parameters)
     replays = incremental and parameters.pop("replay", usual)
+    if replays not in (True, False):
+        raise InputError(f"replay is true or false, not {replays!r}.")
     if replay and not replays:
         raise InputError(f"{', '.join(replay)} cannot be set with replay=false.")
     learner = make_learner(method, ({"seed": seed} if "seed" in accepted else {}) | parameters)
@@ -76,8 +79,10 @@ def _taken(parameters: dict[str, Any], names: Any) -> dict[str, Any]:
     return {name: parameters.pop(name) for name in names if name in parameters}
 
 
-def _default_method(problem: Problem, kind: str) -> str:
+def _default_method(problem: Problem, kind: str, has_features: bool) -> str:
     if kind != "linear":
         return "q-learning" if kind == "network" else "fitted-q"
     own = problem.features()
+    if own is None and not has_features and fits_a_table(problem.states):
+        return "q-learning"  # it finds the best policy, where SARSA keeps any detour that it learned while exploring
     return "rollout-policy-iteration" if problem.compiled and own and own.joint else "sarsa"

@@ -7,7 +7,7 @@ from valuefit.incremental.schedules import Adaptive, Schedule
 
 BUDGET = 1_000_000
 RATE = 1e-3
-REPLAYED_RATE = 1e-3
+REPLAYED_RATE = 2e-3
 DECAY = 0.8
 
 
