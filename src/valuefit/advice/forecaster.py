@@ -10,6 +10,7 @@ from valuefit.core import archive, checks
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
 from valuefit.core.files import PathLike
+from valuefit.evaluation.partition import outside
 
 GROUPS = ("changes", "calendar", "inputs", "trends", "curves")
 """The families of features, in the order in which they are tried."""
@@ -75,7 +76,7 @@ class Forecaster(archive.Saved):
 
     def coded_outside(self, rows: Floats) -> Flags:
         """Which states lie outside the range that was fitted to."""
-        return ((rows < self.low_) | (rows > self.high_)).any(axis=1)
+        return outside(rows, self.low_, self.high_)
 
     def features(self, group: str, rows: Floats, signals: Floats, time: Any, first: Flags) -> Floats:
         """One group's columns, or none where it does not apply. None of them looks at a later row."""

@@ -12,7 +12,7 @@ from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace
-from valuefit.evaluation.partition import Partition
+from valuefit.evaluation.partition import Partition, outside
 
 SUPPORT = ("supported", "thin", "outside", "unseen")
 _MARGIN_OF_CELL, _MARGIN_OF_RANGE = 0.25, 0.05
@@ -98,8 +98,7 @@ class SupportedPolicy(Model):
     def coded_support(self, rows: Floats) -> Ints:
         """Each state's place in `SUPPORT`."""
         (cells, known), (low, high) = self.cells_.locate(rows), self.reach()
-        outside = ((rows < low[cells]) | (rows > high[cells])).any(axis=1)
-        return np.select([~known, outside, self.thin_[cells]], [3, 2, 1], 0)
+        return np.select([~known, outside(rows, low[cells], high[cells]), self.thin_[cells]], [3, 2, 1], 0)
 
     def support(self, states: Any) -> Any:
         """For one state or each of a batch, how well the log covers it.

@@ -62,7 +62,7 @@ class Table:
         """
         sample, counts = self.sample, np.maximum(self.counts, 1)
         node, cell, logged = self._nodes
-        going = lessons.going & logged.any(axis=1)[node[sample.there]]
+        going = lessons.going & (logged.sum(axis=1) > 0)[node[sample.there]]
         shares = min(sample.discount, _NEARLY_ONE) * going / counts.ravel()[self.pair]
         moves = sparse.csr_array((shares, (self.pair, node[sample.there])), shape=(counts.size, len(cell)))
         reward = self._total(lessons.surprise) / counts

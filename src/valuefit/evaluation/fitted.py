@@ -19,6 +19,9 @@ from valuefit.evaluation.regression import Regression
 from valuefit.evaluation.sample import Sample
 
 _ROWS_A_WEIGHT = 10
+_NOISIER = 1.5
+_LEAST_STAKES = 0.25
+"""A guess about an action may be out by at least this many standard deviations of the targets."""
 _MOST_PRODUCTS = 2e8
 """Rows times slopes squared. Past this, only the columns that matter most get a slope."""
 _BINS, _LEAST_RELEVANCE, _RELEVANCE_ROWS = 8, 0.15, 100_000
@@ -29,7 +32,7 @@ class Solution:
     """A policy's `values` at a sample's points, and for each row its Bellman residual, weight and leverage.
 
     `visits` is the discounted number of visits to each point. `guessed` is the share of a visit for which the log
-    has no evidence on the policy's action.
+    has no evidence on the policy's action, and `stakes` is how far one such guess may be out.
     """
 
     values: Floats
@@ -38,6 +41,12 @@ class Solution:
     leverage: Floats
     visits: Floats
     guessed: Floats
+    stakes: float = 0.0
+
+    @property
+    def noise(self) -> float:
+        """The variance of a target about its true mean."""
+        return float((self.residuals**2).sum() / max((1 - self.leverage).sum(), 1.0))
 
 
 class _Fit:
@@ -49,9 +58,22 @@ class _Fit:
         self.steps = sparse.csr_array(steps, shape=(len(sample), len(sample.points)))
         self.onward = (regression.features.T @ self.steps).tocsr()
 
-    def moves(self, reading: Any) -> Any:
-        """How each weight depends on the others, if a point's value is `reading` times the weights."""
-        return self.regression.inverse @ (self.onward @ reading)
+    def _steady(self, reading: Any) -> tuple[Any, Any]:
+        """`reading` without the slopes of cells that would amplify their own errors, and how weights then feed back.
+
+        Such a cell is one that more rows enter than leave, as where episodes are cut off.
+        """
+        width, moves = self.regression.width, self.regression.inverse @ (self.onward @ reading)
+        if width == 1:
+            return reading, moves
+        (row, column), entries = (listed := moves.tocoo()).coords, listed.data
+        own, blocks = row // width == column // width, np.zeros((len(self.regression.cells), width, width))
+        blocks[row[own] // width, row[own] % width, column[own] % width] = entries[own]
+        growing = np.linalg.eigvals(blocks).real.max(axis=1) > self.sample.discount + 1e-9
+        if not growing.any():
+            return reading, moves
+        kept = sparse.diags_array(1.0 - np.outer(growing, np.arange(width) > 0).ravel()).tocsr()
+        return reading @ kept, moves @ kept
 
     def endless(self, reading: Any) -> Flags:
         """With no discount, the cells from which the log shows no way to an end."""
@@ -63,9 +85,9 @@ class _Fit:
     def solve(self, reading: Any, fixed: Floats, guessed: Floats, reward: float = 1.0) -> Solution:
         """A point's value is `reading` times the weights, plus `fixed`. The rewards are scaled by `reward`."""
         sample, features, inverse = self.sample, self.regression.features, self.regression.inverse
+        reading, moves = self._steady(reading)
         used = np.flatnonzero(np.bincount(reading.indices, minlength=reading.shape[1]))
-        reading = reading[:, used]
-        moves = self.moves(reading)
+        reading, moves = reading[:, used], moves[:, used]
         equations = Equations(moves[used])
         direct = inverse @ (features.T @ (reward * sample.reward) + self.onward @ fixed)
         solved = equations.solve(direct[used])
@@ -133,7 +155,12 @@ class Evaluator:
             seen = (lost < 0.999) & ~self.unknown
             worst = (found.values[seen] / (1 - lost[seen])).min() if seen.any() else self.sample.reward.min()
             found = fit.solve(reading, np.clip(worst, *self.sample.limits) * unknown, unknown)
-        return found if self._sound(found) else self._flat.practice
+        if not self._sound(found):
+            return self._flat.practice
+        # Means alone do not confound the log's own actions, so they serve where slopes make the value much noisier.
+        if len(self._slopes) and _error(found) > _NOISIER * _error(self._flat.practice):
+            return self._flat.practice
+        return dataclasses.replace(found, stakes=float(self.sample.targets(found.values).std()))
 
     def solve(self, chances: Any, stops: Flags | None = None) -> Solution:
         """The value of a policy, given as a sparse array of its probabilities at each point.
@@ -157,7 +184,13 @@ class Evaluator:
             reading = reading @ sparse.diags_array(np.repeat(~endless, width).astype(float))
         rest = 1 - reading[:, ::width].sum(axis=1)
         found = fit.solve(reading, np.where(rest > 1e-9, rest, 0.0) * self.practice.values, guessed)
-        return found if self._sound(found) else self._flat.solve(chances, stops)
+        if not self._sound(found):
+            return self._flat.solve(chances, stops)
+        # A guessed action may be out by as much as actions differ, and an unknown state by as much as states do.
+        practice, guesses = self.practice, max(found.visits @ guessed, 1e-300)
+        effect = max(math.sqrt(max(practice.noise - found.noise, 0.0)), _LEAST_STAKES * practice.stakes)
+        lost = float(np.clip(found.visits @ self.unknown / guesses, 0.0, 1.0))
+        return dataclasses.replace(found, stakes=lost * practice.stakes + (1 - lost) * effect)
 
     def _reading(self, chances: Any, strict: bool) -> tuple[Any, Floats]:
         """Each point's mean features under the policy, and the share of its actions that those cover."""
@@ -175,6 +208,10 @@ class Evaluator:
         (low, high), value = self.sample.limits, found.values[self.sample.starts].mean()
         slack = 1e-6 * np.abs(self.sample.reward).max()
         return bool(low - slack <= value <= high + slack and 0 < np.abs(found.weights).sum() < 5 * found.weights.sum())
+
+
+def _error(found: Solution) -> float:
+    return float(np.linalg.norm(found.weights * found.residuals))
 
 
 def _scaled(matrix: Any, factors: Any) -> Any:

@@ -37,8 +37,8 @@ def importance_estimates(sample: Sample, ratios: Floats, fitted: Solution) -> di
         value = float(np.clip(value, low, high))
         if effective < _FEWEST_EPISODES:
             return Estimate(value, note=f"Too little support: in effect it rests on {effective:.1f} episodes.")
-        errors = np.bincount(sample.unit[begins], errors)
-        margin = float(stdtrit(min(effective, len(sample.units)) - 1, 0.975) * np.linalg.norm(errors))
+        error = np.linalg.norm(np.bincount(sample.unit[begins], errors))
+        margin = float(stdtrit(min(effective, len(sample.units)) - 1, 0.975) * error)
         return Estimate(value, max(value - margin, low), min(value + margin, high))
 
     gains = sample.reward.copy()

@@ -45,6 +45,10 @@ class Partition(Saved):
             raise InputError("the cells in it are not consistent.")
 
 
+def outside(rows: Floats, low: Floats, high: Floats) -> Flags:
+    return np.asarray(((rows < low) | (rows > high)).any(axis=1))
+
+
 def partition(
     rows: Floats, labelled: Flags, weights: Floats, least: int, actions: Ints | None = None, support: int = 1
 ) -> Partition:
@@ -61,11 +65,11 @@ def partition(
     begin, end = bounds[first].tolist(), bounds[last].tolist()
     wide = (np.array(column) == LEAF) & (bounds[last] - bounds[first] >= 2 * least)
     waiting = [] if labelled.all() else np.flatnonzero(wide).tolist()
-    weights = np.where(labelled, 0.0, weights)
+    cutter = _Cutter(rows, np.where(labelled, 0.0, weights), least, actions, support)
     while waiting:
         node = waiting.pop()
         members = order[begin[node] : end[node]]
-        cut = _cut(rows, members, weights, least, None if actions is None else actions[members], support)
+        cut = cutter.cut(members)
         if cut is None:
             continue
         column[node], threshold[node], left[node] = *cut, len(column)
@@ -104,23 +108,35 @@ def _label_tree(keys: Floats) -> tuple[list[list[Any]], Ints, Ints]:
     return [each.tolist() for each in nodes], first, last
 
 
-def _cut(
-    rows: Floats, members: Ints, weights: Floats, least: int, actions: Ints | None, support: int
-) -> tuple[int, float] | None:
-    spreads = weights * rows[members[:: 1 + len(members) // 4096]].std(axis=0)
-    for column in np.argsort(-spreads, kind="stable")[: np.count_nonzero(spreads)]:
-        values = rows[members, column]
-        low, high = _inner_range(values, least)
-        wanted = values.mean()
-        if actions is not None and len(unusual := values[actions != np.bincount(actions).argmax()]) >= support:
-            rate, below = len(unusual) / len(values), np.count_nonzero(values <= wanted)
-            lowest, highest = _inner_range(unusual, support)
-            low = low if rate * below >= _EXPECTED * support else max(low, lowest)
-            high = high if rate * (len(values) - below) >= _EXPECTED * support else min(high, highest)
-        if low < high:
-            wanted = min(max(wanted, low), np.nextafter(high, -np.inf))
-            return int(column), _roundest(values[values <= wanted].max(), values[values > wanted].min())
-    return None
+class _Cutter:
+    def __init__(self, rows: Floats, weights: Floats, least: int, actions: Ints | None, support: int) -> None:
+        self.rows, self.weights, self.least, self.actions, self.support = rows, weights, least, actions, support
+        self.lowest, self.highest = rows.min(axis=0), rows.max(axis=0)
+
+    def cut(self, members: Ints) -> tuple[int, float] | None:
+        """The column and threshold that divide these rows, if any may."""
+        spreads = self.weights * self.rows[members[:: 1 + len(members) // 4096]].std(axis=0)
+        for column in np.argsort(-spreads, kind="stable")[: np.count_nonzero(spreads)]:
+            values = self.rows[members, column]
+            for low, high in self._ranges(members, column, values):
+                if low < high:
+                    wanted = min(max(values.mean(), low), np.nextafter(high, -np.inf))
+                    return int(column), _roundest(values[values <= wanted].max(), values[values > wanted].min())
+        return None
+
+    def _ranges(self, members: Ints, column: int, values: Floats) -> list[tuple[float, float]]:
+        """Where a threshold may lie, best first. At the edge of the data only the outer side must keep its choice."""
+        low, high = _inner_range(values, self.least)
+        if self.actions is None:
+            return [(low, high)]
+        actions = self.actions[members]
+        if len(unusual := values[actions != np.bincount(actions).argmax()]) < self.support:
+            return [(low, high)]
+        share, enough = np.mean(values <= values.mean()), _EXPECTED * self.support / len(unusual)
+        first, last = _inner_range(unusual, self.support)
+        first, last = low if share >= enough else max(low, first), high if 1 - share >= enough else min(high, last)
+        bottom, top = values.min() == self.lowest[column], values.max() == self.highest[column]
+        return [(first, last), *[(first if bottom else low, last if top else high)] * bool(bottom or top)]
 
 
 def _inner_range(values: Floats, count: int) -> Floats:

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.estimate import Estimate
 from valuefit.evaluation.fitted import Solution
+from valuefit.evaluation.partition import outside
 from valuefit.evaluation.sample import Sample
 
 _MOST_TIME_GUESSED, _MOST_STARTS_GUESSED, _MOST_LABELS_GUESSED = 0.05, 0.1, 0.5
@@ -37,15 +38,14 @@ class Score:
     def of(cls, sample: Sample, found: Solution) -> "Score":
         first = found.values[sample.starts]
         # A cell's own fit takes up part of each residual, and all of it where the row is alone.
-        alone = found.leverage > 0.99
+        alone, targets = found.leverage > 0.99, sample.targets(found.values)
         residuals = np.where(alone, 0.0, found.residuals / np.sqrt(np.maximum(1 - found.leverage, 0.01)))
-        targets = sample.targets(found.values)
-        noise = float(np.mean(residuals[~alone] ** 2) if (~alone).any() else targets.var())
-        hidden = noise * float((found.weights[alone] ** 2).sum() + (found.weights**2).max())
+        noise = targets.var() if alone.all() else found.noise
+        hidden = float(noise) * float((found.weights[alone] ** 2).sum() + (found.weights**2).max())
         loads = np.bincount(sample.unit, np.abs(found.weights))
         units = float(loads.sum() ** 2 / max((loads**2).sum(), 1e-300))
         guesses = max(float(found.visits @ found.guessed), 0.0)
-        slack = guesses * float(targets.std()) + _ROUNDING * float(np.abs(targets).max())
+        slack = guesses * found.stakes + _ROUNDING * float(np.abs(targets).max())
         rows, starts = found.weights * residuals, (first - first.mean()) / len(first)
         return cls(sample, float(first.mean()), rows, starts, hidden, slack, units, _doubt(sample, found, units))
 
@@ -63,7 +63,7 @@ class Score:
 
     def _by_unit(self) -> Floats:
         sample = self.sample
-        return np.bincount(np.append(sample.unit, sample.start_unit), np.append(self.rows, self.starts))
+        return np.bincount(np.append(sample.unit, sample.start_unit), np.append(self.rows, self.starts)).astype(float)
 
     def variance(self) -> float:
         """Between episodes; or between rows if that is more, as when few episodes fill a cell."""
@@ -85,8 +85,7 @@ class Score:
 
 def beyond(sample: Sample) -> Flags:
     """The points past the edge of the data."""
-    low, high = sample.edges
-    return ((sample.points < low) | (sample.points > high)).any(axis=1)
+    return outside(sample.points, *sample.edges)
 
 
 def _doubt(sample: Sample, found: Solution, units: float) -> str:

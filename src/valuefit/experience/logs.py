@@ -260,9 +260,9 @@ def _masks(
         masks["allowed"] = here = columns.read_masks(cells, names, actions)
         sound = here[np.arange(len(taken)), taken] | (taken < 0)
         cells.require(cells.table.column(names[0]), sound, "The action that was taken there is not allowed.")
-        masks["next_allowed"] = here[after] | ((after < 0) | ~here.any(axis=1)[after])[:, None]
+        masks["next_allowed"] = here[after] | ((after < 0) | ~here[after].any(axis=1))[:, None]
     if next_names:
         masks["next_allowed"] = there = columns.read_masks(cells, next_names, actions)
         reason = "No action is allowed next, yet the episode goes on."
-        cells.require(cells.table.column(next_names[0]), there.any(axis=1), reason, final)
+        cells.require(cells.table.column(next_names[0]), there.sum(axis=1) > 0, reason, final)
     return masks

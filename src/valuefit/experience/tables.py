@@ -172,7 +172,7 @@ def _of_pandas(column: Any) -> pl.Series:
         return pl.Series(values, nan_to_null=True)
     if values.dtype.kind in "mM":
         return pl.Series(values.astype(f"{values.dtype.kind}8[us]"))
-    cells = np.where(column.isna(), None, values).tolist()
+    cells = [None if absent else each for each, absent in zip(values.tolist(), column.isna(), strict=True)]
     return pl.Series([each.tolist() if isinstance(each, np.ndarray) else each for each in cells], strict=False)
 
 
