@@ -59,7 +59,7 @@ class Branches:
     end_action: Ints
 
 
-class _Places(Part):
+class Shelf(Part):
     state: Floats
     observation: Floats
     allowed: Flags
@@ -101,9 +101,9 @@ class _Runner(Part):
 
     world: World
     policy: Link
-    places: _Places
+    places: Shelf
 
-    def walk(self, visited: _Places, stride: int, restart: float) -> bool:
+    def walk(self, visited: Shelf, stride: int, restart: float) -> bool:
         world, scene = self.world, self.world.scene
         for i in range(len(self.places.age)):
             self.places.give(i, world)
@@ -146,7 +146,7 @@ class Runner:
         self.problem, self.places, self.seed = problem, places, seed
         self.policy, self.world = Policy(policy, problem.states, problem.actions), problem.world(derive(seed, 0))
         link = self.policy.link(self.world.scene, derive(seed, 1))
-        self._runner = _Runner(world=self.world, policy=link, places=_Places(**vars(places)))
+        self._runner = _Runner(world=self.world, policy=link, places=Shelf(**vars(places)))
 
     @property
     def steps(self) -> int:
@@ -155,7 +155,7 @@ class Runner:
     def walk(self, stride: int, restart: float) -> Places:
         """The next `stride` places after each. A walk starts afresh when its episode ends, or by chance `restart`."""
         visited = Places.blank(self.problem, len(self.places) * stride)
-        self._call("walk", _Places(**vars(visited)), stride, restart)
+        self._call("walk", Shelf(**vars(visited)), stride, restart)
         return visited
 
     def branch(self, depth: int, discount: float) -> Branches:

@@ -10,12 +10,14 @@ import numpy as np
 from valuefit.analysis import matrices
 from valuefit.analysis.sums import Sums, over_chunks
 from valuefit.analysis.traces import accumulated
+from valuefit.approximators.given import LinearPolicy
 from valuefit.batch.playing import STREAMS, PlayingLearner, Trial
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.executors import on_cores
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import Rollout
+from valuefit.features.base import Features
 from valuefit.problems.problem import Problem
 
 _MOST_STEPS_A_ROUND = 1_000_000
@@ -24,7 +26,9 @@ _MOST_STEPS_A_ROUND = 1_000_000
 class LambdaPolicyIteration(PlayingLearner):
     """Play `episodes` with the greedy policy, form λ-returns with the old weights, refit by least squares, repeat.
 
-    The weights are a value function: Q(x, u), which for features of a move's outcome is the value of that outcome.
+    The weights are a value function, Q(x, u). Features of a move's outcome may offer `with_reward()`, as Tetris's do:
+    then Q is the move's known reward plus the value of its outcome, and `weights_` are that value's.
+
     `trace_decay` 0 is value iteration, and 1 is policy iteration. A return is cut short at an exploring action. A
     round also ends at a million steps, or at its share of the budget, so episodes need not end. Scores swing from
     round to round, so the model keeps the best policy, not the last. `discount` is the problem's, or else 1.
@@ -35,7 +39,7 @@ class LambdaPolicyIteration(PlayingLearner):
         features: Any = None,
         *,
         discount: float | None = None,
-        trace_decay: float = 0.9,
+        trace_decay: float = 0.5,
         iterations: int = 40,
         episodes: int = 100,
         exploration: float | None = None,
@@ -50,6 +54,18 @@ class LambdaPolicyIteration(PlayingLearner):
         checks.number("trace_decay", self.trace_decay, 0, 1)
         checks.whole("iterations", self.iterations)
         checks.whole("episodes", self.episodes)
+
+    def _first_policy(self, problem: Problem, features: Features) -> LinearPolicy:
+        first = super()._first_policy(problem, features)
+        self.knows_reward_ = hasattr(features, "with_reward")
+        if not self.knows_reward_:
+            return first
+        return LinearPolicy(problem, np.r_[first.weights_, 1.0], features.with_reward())  # type: ignore[attr-defined]
+
+    @property
+    def weights_(self) -> Floats:
+        weights = super().weights_
+        return weights[:-1] if self.knows_reward_ else weights
 
     def _rounds(self, problem: Problem) -> Iterator[None]:
         weights = self.solution_.ravel()
@@ -69,7 +85,8 @@ class LambdaPolicyIteration(PlayingLearner):
             self._note("values", trial)
             self._offer(problem, weights, trial)
             total = functools.reduce(operator.add, sums)
-            weights = weights + self._solver(total.c)(total.b[0])
+            free, weights = slice(len(weights) - self.knows_reward_), weights.copy()
+            weights[free] += self._solver(total.c[free, free])(total.b[0][free])
             yield
 
     def _gather(self, problem: Problem, weights: Floats, share: tuple[int, int, int]) -> tuple[Rollout, Sums]:

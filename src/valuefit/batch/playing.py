@@ -150,10 +150,13 @@ class PlayingLearner(SolvedModel):
         features = features or choose(problem.states, sample, _SURVEY_STEPS, len(problem.actions))[0]
         features = features.fitted(problem.states, sample, len(problem.actions))
         matrices.weight_count(features)
-        first = LinearPolicy(problem, 0.0 if self.initial_weights is None else self.initial_weights, features)
+        first = self._first_policy(problem, features)
         self.states_, self.actions_, self.costs_ = problem.states, problem.actions, problem.costs
-        self.features_, self.steps_, self.history_, self.rounds_ = features, surveyed, History(), []
+        self.features_, self.steps_, self.history_, self.rounds_ = first.features_, surveyed, History(), []
         self._set_solution(first.solution_)
+
+    def _first_policy(self, problem: Problem, features: Features) -> LinearPolicy:
+        return LinearPolicy(problem, 0.0 if self.initial_weights is None else self.initial_weights, features)
 
     def _solver(self, gram: Any) -> Solver:
         """The ridge is slight beside a round's data, and steadies the weights of features that were hardly seen."""
@@ -191,10 +194,10 @@ class PlayingLearner(SolvedModel):
 
         return Trial.of(*on_cores(play, self._shares(problem, episodes, steps)))
 
-    def _note(self, stage: str, trial: Trial) -> None:
+    def _note(self, stage: str, trial: Trial, score: float | None = None) -> None:
         self.history_.extend(trial.history, 0, self.steps_)
         self.steps_ += trial.steps
-        score = self.sign * trial.score
+        score = self.sign * trial.score if score is None else score
         self.rounds_.append({"stage": stage, "steps": self.steps_, "score": score, "episodes": len(trial.history)})
 
     def _offer(self, problem: Problem, solution: Floats, trial: Trial) -> None:
@@ -204,5 +207,4 @@ class PlayingLearner(SolvedModel):
         """
         if problem.discount is not None or trial.score + trial.error >= self._best:
             self._set_solution(solution.reshape(self.solution_.shape))
-            self._kept = trial
         self._best = max(self._best, trial.score)

@@ -10,23 +10,23 @@ from scipy import sparse
 
 from valuefit.analysis import matrices
 from valuefit.batch.branching import Branches, Places, Runner
-from valuefit.batch.playing import PlayingLearner, Trial
+from valuefit.batch.playing import PlayingLearner
 from valuefit.batch.ranking import Choices
-from valuefit.batch.searching import POPULATION, Search, directions
+from valuefit.batch.searching import POPULATION, Search, whitening
+from valuefit.batch.splitting import Splitting, Tally
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.core.executors import on_cores
-from valuefit.experience.collecting import Rollout
 from valuefit.problems.problem import Problem
 
-DEFAULT_STEPS = 1_000_000_000
+DEFAULT_STEPS = 200_000_000
 _MOST_STARTS, _STARTS_A_TASK = 20_000, 500
 _MOST_ENTRIES = 2**23
 """About how many feature values a round holds, unless it is told how many starts to use."""
 _STRIDE, _RESTART, _WALKS, _FIRST_WALKS = 4, 0.03, 2, 10
 _LEVELS, _KNOTS, _CRITIC_HORIZON = 20, 8, 18
-_TRIAL_EPISODES = 64
+_TRIAL_EPISODES, _MOST_PILOT_STEPS = 64, 2_000_000
 _FEWEST_EPISODES, _MOST_EPISODES, _FEWEST_GENERATIONS, _MOST_SEARCHED = 8, 48, 8, 64
 
 
@@ -35,8 +35,9 @@ class RolloutPolicyIteration(PlayingLearner):
 
     Each of the `iterations` rolls every action out for `depth` steps from `starts` states, closes the roll-outs with
     a least-squares critic, and fits the weights that regret least. Then up to `generations` of CMA-ES refine those
-    weights on whole episodes, which corrects for the critic's errors. That stage is left out if the problem has its
-    own discount, if there are over 64 weights, or if episodes are too long for the budget: by default 1e9 steps.
+    weights on mean return, which corrects for the critic's errors; if the problem rates `danger`, that is measured by
+    splitting. The search is left out if the problem has its own discount, if there are over 64 weights, or if
+    episodes are too long for the budget: by default 2e8 steps. Once a model has searched, `learn` only searches on.
 
     The weights only rank actions: `action_values` are scores, not returns. `discount` is the problem's, or else 1.
     """
@@ -49,7 +50,7 @@ class RolloutPolicyIteration(PlayingLearner):
         depth: int = 6,
         starts: int | None = None,
         iterations: int = 10,
-        generations: int = 100,
+        generations: int = 150,
         exploration: float | None = None,
         initial_weights: Any = None,
         seed: int | None = None,
@@ -73,18 +74,20 @@ class RolloutPolicyIteration(PlayingLearner):
             self.planned_ = self.steps_ + DEFAULT_STEPS
         weights, (starts, trial_steps) = self.solution_.ravel(), self._sizes(problem)
         places = Places.blank(problem, starts)
-        if weights.any():
+        searched = any(each["stage"] == "search" for each in self.rounds_)
+        if weights.any() and not searched:
             self._test(problem, weights, trial_steps)
-        for _ in range(int(self.iterations)):
+        for _ in range(1 if searched else int(self.iterations)):
             if self._left < starts * self._steps_a_start(problem):
                 return
             for _ in range(_WALKS if places.age[0] >= 0 else _FIRST_WALKS):
                 places = self._move_on(problem, weights, places)
             choices, values = self._roll_out(problem, weights, places)
-            weights = choices.least_regret(values, weights)
-            self._test(problem, weights, trial_steps)
-            yield
-        if problem.discount is None and len(weights) <= _MOST_SEARCHED:
+            if not searched:  # roll-outs would undo the search's finer work
+                weights = choices.least_regret(values, weights)
+                self._test(problem, weights, trial_steps)
+                yield
+        if self.generations and problem.discount is None and len(weights) <= _MOST_SEARCHED:
             yield from self._refine(problem, choices)
 
     def _steps_a_start(self, problem: Problem) -> int:
@@ -170,27 +173,31 @@ class RolloutPolicyIteration(PlayingLearner):
         return first, _stacked([matrices.taken(features, ends[part], actions[part]) for part in parts])
 
     def _refine(self, problem: Problem, choices: Choices) -> Iterator[None]:
-        weights, generations = self.solution_.ravel(), int(self.generations)
-        basis = directions(weights, choices.covariance(choices.chances(weights)))
-        length = self._kept.steps / max(len(self._kept.history), 1e-9)
-        generations = min(generations, int(self._left / (POPULATION * _FEWEST_EPISODES * length)))
-        if generations < min(_FEWEST_GENERATIONS, self.generations or 1) or basis.shape[1] < 2:
+        weights = self.solution_.ravel()
+        basis = whitening(choices.covariance(choices.chances(weights)))
+        if basis.shape[1] < 3 or not weights.any() or self._left < _FEWEST_GENERATIONS * POPULATION * _FEWEST_EPISODES:
             return
-        steps = int(min(self._left / (generations * POPULATION), _MOST_EPISODES * length))
-        self.planned_ = self.steps_ + generations * POPULATION * steps
+        pilot = min(self._left // 40, _MOST_PILOT_STEPS)
+        splitting = Splitting(problem, self._candidate(problem, weights), pilot, self._stream())
+        self.steps_ += splitting.steps
+        plays = POPULATION + 1  # the last is fair play by the model, for its history
+        generations = min(int(self.generations), int(self._left / (plays * _FEWEST_EPISODES * splitting.cost)))
+        if generations < min(_FEWEST_GENERATIONS, self.generations):
+            return
+        steps = int(min(self._left / (generations * plays), _MOST_EPISODES * splitting.cost))
+        self.planned_ = self.steps_ + generations * plays * steps
         search = Search(weights, basis, generations, self._stream())
         for _ in range(generations):
-            play = functools.partial(self._play, problem, steps)
-            rollouts = list(on_cores(play, list(enumerate(search.ask()))))
-            search.tell([Trial.of(rollout).score for rollout in rollouts])
-            self._note("search", Trial.of(*rollouts))
+            play = functools.partial(self._play, problem, splitting, steps)
+            tallies = list(on_cores(play, list(enumerate(search.ask()))))
+            search.tell([self.sign * splitting.mean(tally) for tally in tallies])
+            self.steps_ += POPULATION * steps
+            self._note("search", self._try(problem, search.best, 1, steps), splitting.mean(Tally.of(tallies)))
             self._set_solution(search.best.reshape(self.solution_.shape))
             yield
 
-    def _play(self, problem: Problem, steps: int, numbered: tuple[int, Floats]) -> Rollout:
-        rollout = Rollout(problem, self._candidate(problem, numbered[1]), self._stream(numbered[0]))
-        rollout.play(steps)
-        return rollout
+    def _play(self, problem: Problem, splitting: Splitting, steps: int, numbered: tuple[int, Floats]) -> Tally:
+        return splitting.play(self._candidate(problem, numbered[1]), steps, self._stream(numbered[0]))
 
 
 def _stacked(pieces: Any) -> Any:

@@ -20,7 +20,7 @@ from valuefit.problems.tetris.board import ACTIONS, HEIGHT, PIECE, PIECES, STRID
 from valuefit.problems.tetris.game import TetrisDynamics
 from valuefit.problems.tetris.risk import INPUTS, TABLE_SHAPE, Network, TetrisRisk, mirrored
 
-DEFAULT_STEPS = 200_000_000
+DEFAULT_STEPS = 100_000_000
 _STREAMS, _BOARDS_A_STREAM = 4, 2048
 _STEPS_A_BOARD = PIECES + 1
 _FIRST_STEP_SIZE = 0.004
@@ -99,11 +99,14 @@ class TetrisValueIteration(SolvedModel):
     gives their logarithm. Targets average over the seven pieces; the learned player looks at no piece but its own.
     """
 
+    features_: TetrisRisk
+    errors_: list[float]
+
     def __init__(self, *, discount: float = 0.97, seed: int | None = None) -> None:
         self.discount, self.seed = discount, seed
 
     def learn(self, problem: Any, steps: float | None = None, *, callback: Callable[[Any], Any] | None = None) -> Self:
-        """Learn from `steps` pieces, by default 2e8. A second call goes on from the first.
+        """Learn from `steps` pieces, by default 1e8. A second call goes on from the first.
 
         `callback(self)` runs after each round, and stops learning by returning true. `errors_` has each round's root
         mean square error in log risk.
@@ -117,6 +120,8 @@ class TetrisValueIteration(SolvedModel):
         if not hasattr(self, "solution_"):
             self.steps_, self.errors_ = 0, []
             self._adopt(problem, np.random.default_rng(derive(seed, 0)).normal(0, 0.02, TABLE_SHAPE))
+        elif problem.height != self.features_.height:
+            self.features_.refuse_height(problem.height)
         rounds = steps // (each := _STREAMS * boards * _STEPS_A_BOARD)
         self.planned_ = self.steps_ + rounds * each
         for left in range(rounds, 0, -1):
@@ -136,7 +141,8 @@ class TetrisValueIteration(SolvedModel):
 
     def _adopt(self, problem: Tetris, table: Any) -> None:
         self.states_, self.actions_, self.costs_ = problem.states, problem.actions, False
-        self.features_ = TetrisRisk(table.astype(np.float32).reshape(TABLE_SHAPE)).fitted(problem.states, None, ACTIONS)
+        risk = TetrisRisk(table.astype(np.float32).reshape(TABLE_SHAPE), problem.height)
+        self.features_ = risk.fitted(problem.states, None, ACTIONS)
         self._set_solution(np.array([[-1.0]]))
 
     def _gather(self, problem: Tetris, boards: int, seed: int) -> tuple[Any, Floats]:

@@ -13,6 +13,7 @@ def evaluate(
     *,
     episodes: int = 100,
     max_steps: int | None = None,
+    split: float | None = None,
     gif: Path | None = None,
     features: str | None = None,
     env_arg: list[str] | None = None,
@@ -27,6 +28,7 @@ def evaluate(
         problem: A Gymnasium id, a built-in problem, or module:name. The default is what the model was trained on.
         episodes: How many episodes to run.
         max_steps: Cut each episode after this many steps.
+        split: For episodes too long to play out: the steps to spend on an estimate by splitting, such as 1e8.
         gif: A GIF file for the first 300 steps of one more episode.
         features: module:name of your feature function, if the model uses one.
         env_arg: An argument for the environment, as name=value.
@@ -48,11 +50,13 @@ def evaluate(
         by_id = not made.compiled and problem in gymnasium.registry
         drawn = as_problem(problem, arguments | {"render_mode": "rgb_array"}, twin=False) if by_id else made
         filming.film(policy, drawn, gif, seed=seed)
-    score = simulated.evaluate(policy, made, episodes, seed=seed, max_steps=max_steps)
+    score = simulated.evaluate(policy, made, episodes, seed=seed, max_steps=max_steps, split=split)
     measure = "cost" if made.costs else "return"
     if json:
-        setting = {"problem": problem, "arguments": arguments, "episodes": episodes, "max_steps": max_steps}
+        amount = {"episodes": episodes, "max_steps": max_steps} if split is None else {"split": int(split)}
+        setting = {"problem": problem, "arguments": arguments} | amount
         return output.print_json(setting | {"measure": measure, **score.as_dict(), "gif": gif})
-    print(f"Mean {measure} over {episodes:,} episodes of {problem}: {score}")
+    basis = f"over {episodes:,} episodes" if split is None else f"by splitting, over {split:,.0f} steps"
+    print(f"Mean {measure} {basis} of {problem}: {score}")
     if gif is not None:
         print(f"Drew {gif}")

@@ -193,6 +193,12 @@ def trailing_zeros(typing: Any, number: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.false_bit)
 
 
+@extending.intrinsic
+def ones(typing: Any, number: Any) -> Any:
+    """For one integer, how many of its bits are set."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
 def _define(name: str, whole: str, real: str = "") -> None:
     def typer(first: Any, second: Any) -> Any:
         return _common(first, second) if isinstance(first, Lanes) or isinstance(second, Lanes) else None

@@ -25,12 +25,16 @@ from valuefit.problems.tetris.board import (
     well_formed,
 )
 
+_REWARD = "rows cleared"
 _PADDED = 40
 """The actions, rounded up to whole vectors of floats."""
 
 
 class Describer(Encoder):
-    """Feature k of placement a is `planes[k * STRIDE + a]` times `units[k]`. A subclass gives `describe`."""
+    """Feature k of placement a is `planes[k * STRIDE + a]` times `units[k]`. A subclass gives `describe`.
+
+    The plane after a set's own holds the rows cleared, and `size` says whether that counts as a feature.
+    """
 
     names: ClassVar[tuple[str, ...]]
     narrow: Board
@@ -38,15 +42,17 @@ class Describer(Encoder):
     planes: Any
     units: Floats
     size: Size
+    reward_plane: Size
 
     @classmethod
-    def of(cls, planes: int, **fields: Any) -> Self:
+    def of(cls, planes: int, size: int, **fields: Any) -> Self:
         return cls(
             narrow=Board.of(np.int16),
             wide=Board.of(np.int32),
             planes=lanes.aligned(np.zeros(planes * STRIDE), np.int16),
-            units=np.array([0.5 if name == "landing height" else 1.0 for name in cls.names]),
-            size=len(cls.names),
+            units=np.array([0.5 if name == "landing height" else 1.0 for name in (*cls.names, _REWARD)]),
+            size=size,
+            reward_plane=len(cls.names),
             **fields,
         )
 
@@ -64,6 +70,7 @@ class Describer(Encoder):
             top = board.landing(first)
             fitting |= board.fitting(top, first)
             lines, eaten = board.drop(first, top)
+            self.put(self.reward_plane, first, lines)
             self.describe(board, first, top, lines * eaten)
         return fitting
 
@@ -175,8 +182,12 @@ class TetrisFeatures(Features):
 
     joint = masks = True
 
-    def __init__(self, name: str = "dellacherie-thiery") -> None:
-        self.name = name
+    def __init__(self, name: str = "dellacherie-thiery", reward: bool = False) -> None:
+        self.name, self.reward = name, reward
+
+    def with_reward(self) -> "TetrisFeatures":
+        """These features and then the rows that the move clears, which the board that it leaves does not show."""
+        return TetrisFeatures(self.name, reward=True)
 
     @property
     def _kind(self) -> type[Describer]:
@@ -187,7 +198,7 @@ class TetrisFeatures(Features):
     @property
     def names(self) -> tuple[str, ...]:
         """What each weight is for."""
-        return self._kind.names
+        return (*self._kind.names, _REWARD) if self.reward else self._kind.names
 
     def dimension(self) -> int:
         return HEIGHT + 1
@@ -208,7 +219,7 @@ class TetrisFeatures(Features):
         return super().transform(states, actions, allowed)
 
     def encoder(self) -> Describer:
-        return self._kind.of(len(self.names))
+        return self._kind.of(len(self._kind.names) + 1, len(self.names))
 
     def _opened(self, supplied: dict[str, Any]) -> None:
         if hasattr(self, "size_") and (self.size_, self.width_, self.actions_) != (*[len(self.names)] * 2, ACTIONS):

@@ -6,7 +6,7 @@ import numpy as np
 
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
-from valuefit.core.arrays import Flags, Floats, Ints
+from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.lanes import store
 from valuefit.core.random import Random
@@ -28,6 +28,7 @@ from valuefit.problems.tetris.board import (
     Placement,
     check_states,
 )
+from valuefit.problems.tetris.danger import BoardDanger
 from valuefit.problems.tetris.features import SETS, TetrisFeatures
 from valuefit.problems.world import Dynamics, Scene
 
@@ -111,6 +112,10 @@ class Tetris(Problem):
         """`basic`, `bertsekas` or `dellacherie-thiery`."""
         return TetrisFeatures(name) if name in SETS else None
 
+    def danger(self) -> BoardDanger:
+        """What lets splitting score a player that seldom loses."""
+        return BoardDanger()
+
     def step(self, state: Any, action: Any, seed: int | None = None) -> Outcome:
         return super().step(_checked(state), action, seed)
 
@@ -132,12 +137,6 @@ class Tetris(Problem):
         """A state's board as flags, with the top row first."""
         whole = _checked(state).astype(np.int64)
         return whole[:WIDTH] >> np.arange(whole[HEIGHT])[:, None] & 1 == 1
-
-    @staticmethod
-    def danger(states: Floats) -> Ints:
-        """The mean height of each board's columns, in half rows."""
-        columns = states[:, :WIDTH].astype(np.int64) | 1 << states[:, HEIGHT, None].astype(np.int64)
-        return 2 * (states[:, HEIGHT, None] - np.log2(columns & -columns)).sum(axis=1).astype(np.int64) // WIDTH
 
     def text(self, state: Any) -> str:
         """The piece to place, above the board."""

@@ -1,7 +1,7 @@
 """A network for the risk of losing from a board, as a feature of the placement that leaves that board."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class Network(DellacherieThiery):
     pattern adds the row that it names: a column's height and buried cells, or the steps between three columns.
     """
 
+    height: int
     table: Any
     signs: Any
     risks: Floats
@@ -103,8 +104,11 @@ class Network(DellacherieThiery):
             store(table, place, load_some(table, place, HIDDEN) + change * amount)
         return error
 
+    def _knows(self, state: Floats) -> bool:
+        return playable(state) and state[HEIGHT] == self.height
+
     def encode(self, row: Row) -> bool:
-        if not (playable(row.state) and well_formed(row.state)):
+        if not (self._knows(row.state) and well_formed(row.state)):
             return False
         among = self.survey(row.state) & nonzero(load_some(row.allowed, 0, ACTIONS))
         self.rate(among)
@@ -114,23 +118,36 @@ class Network(DellacherieThiery):
         return True
 
     def best(self, state: Floats, allowed: Flags, weights: Floats) -> int:
-        return self.rate(self.survey(state) & nonzero(load_some(allowed, 0, ACTIONS))) if playable(state) else -1
+        return self.rate(self.survey(state) & nonzero(load_some(allowed, 0, ACTIONS))) if self._knows(state) else -1
 
 
 class TetrisRisk(TetrisFeatures):
-    """One feature: the risk that a network with this table sees in a placement."""
+    """One feature: the risk that a network with this table sees in a placement, on boards of this height."""
 
     names = ("risk",)
 
-    def __init__(self, table: Any) -> None:
-        self.table = table
+    def __init__(self, table: Any, height: int) -> None:
+        self.table, self.height = table, height
+
+    def check(self, rows: Any, unused: Flags | None = None) -> None:
+        super().check(rows, unused)
+        heights = self.rows(rows)[:, HEIGHT]
+        if len(others := heights[(heights != self.height) & (True if unused is None else ~unused)]):
+            self.refuse_height(others[0])
+
+    def refuse_height(self, height: float) -> NoReturn:
+        raise InputError(f"This network values boards of {self.height} rows, not {height:g}. Learn one for those.")
+
+    def with_reward(self) -> TetrisFeatures:
+        raise InputError("A risk network is learned by TetrisValueIteration, and takes no other feature.")
 
     def __repr__(self) -> str:
-        return "TetrisRisk()"
+        return f"TetrisRisk(height={self.height})"
 
     def encoder(self) -> Describer:
         signs = lanes.aligned(np.resize([1.0, -1.0], HIDDEN) * 2 / math.sqrt(HIDDEN), np.float32)
-        return Network.of(INPUTS, table=lanes.aligned(self.table, np.float32), signs=signs, risks=np.zeros(ACTIONS))
+        table = lanes.aligned(self.table, np.float32)
+        return Network.of(INPUTS, 1, height=self.height, table=table, signs=signs, risks=np.zeros(ACTIONS))
 
     def _opened(self, supplied: dict[str, Any]) -> None:
         super()._opened(supplied)
