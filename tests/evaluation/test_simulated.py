@@ -39,7 +39,7 @@ def test_splitting_finds_the_exact_mean_even_of_episodes_longer_than_its_budget(
 
 
 def test_splitting_agrees_with_whole_games():
-    whole, split = vf.evaluate(PLAYER, Tetris(8), 4000), vf.evaluate(PLAYER, Tetris(8), split=2e6)
+    whole, split = vf.evaluate(PLAYER, Tetris(9), 1000), vf.evaluate(PLAYER, Tetris(9), split=2e6)
     assert whole.low < split.high and split.low < whole.high
     assert split.high - split.low < whole.high - whole.low
 

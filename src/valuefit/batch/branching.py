@@ -28,7 +28,7 @@ class Places:
         return cls(
             np.zeros((count, problem.state_size)),
             np.zeros((count, problem.states.dimension)),
-            np.zeros((count, len(problem.actions)), dtype=bool),
+            np.ones((count, len(problem.actions)), dtype=bool),
             np.full(count, -1),
         )
 
@@ -165,7 +165,8 @@ class Runner:
         """
         start, action = map(np.ascontiguousarray, np.nonzero(self.places.allowed))
         count, columns = len(start), self.problem.states.dimension
-        out = Branches(start, action, *np.zeros((2, count)), np.zeros((count, columns)), np.zeros(count, np.int64))
+        gain, onward = np.zeros((2, count))
+        out = Branches(start, action, gain, onward, np.zeros((count, columns)), np.zeros(count, np.int64))
         seeds = np.random.default_rng(derive(self.seed, 2)).integers(2**63, size=len(self.places))
         self.world.horizon = 0  # a time limit is not part of a state's value
         self._call("branch", _Branches(**vars(out)), seeds, depth, discount)

@@ -20,7 +20,7 @@ from valuefit.experience.collecting import Rollout
 from valuefit.features.base import Features
 from valuefit.problems.problem import Problem
 
-_MOST_STEPS_A_ROUND = 1_000_000
+_LEAST_STEPS_A_ROUND, _MOST_STEPS_A_ROUND, _EPISODES = 20_000, 1_000_000, 100
 
 
 class LambdaPolicyIteration(PlayingLearner):
@@ -29,9 +29,10 @@ class LambdaPolicyIteration(PlayingLearner):
     The weights are a value function, Q(x, u). Features of a move's outcome may offer `with_reward()`, as Tetris's do:
     then Q is the move's known reward plus the value of its outcome, and `weights_` are that value's.
 
-    `trace_decay` 0 is value iteration, and 1 is policy iteration. A return is cut short at an exploring action. A
-    round also ends at a million steps, or at its share of the budget, so episodes need not end. Scores swing from
-    round to round, so the model keeps the best policy, not the last. `discount` is the problem's, or else 1.
+    `trace_decay` 0 is value iteration, and 1 is policy iteration. A return is cut short at an exploring action. By
+    default a round has 100 episodes, or enough for about 20,000 steps. It also ends at a million steps, or at its
+    share of the budget, so episodes need not end. Scores swing from round to round, so the model keeps the best
+    policy, not the last. `discount` is the problem's, or else 1.
     """
 
     def __init__(
@@ -41,7 +42,7 @@ class LambdaPolicyIteration(PlayingLearner):
         discount: float | None = None,
         trace_decay: float = 0.5,
         iterations: int = 40,
-        episodes: int = 100,
+        episodes: int | None = None,
         exploration: float | None = None,
         initial_weights: Any = None,
         seed: int | None = None,
@@ -53,7 +54,8 @@ class LambdaPolicyIteration(PlayingLearner):
     def _check(self, problem: Problem) -> None:
         checks.number("trace_decay", self.trace_decay, 0, 1)
         checks.whole("iterations", self.iterations)
-        checks.whole("episodes", self.episodes)
+        if self.episodes is not None:
+            checks.whole("episodes", self.episodes)
 
     def _first_policy(self, problem: Problem, features: Features) -> LinearPolicy:
         first = super()._first_policy(problem, features)
@@ -68,7 +70,7 @@ class LambdaPolicyIteration(PlayingLearner):
         return weights[:-1] if self.knows_reward_ else weights
 
     def _rounds(self, problem: Problem) -> Iterator[None]:
-        weights = self.solution_.ravel()
+        weights, episodes = self.solution_.ravel(), int(self.episodes or _EPISODES)
         explores = self.exploration or (self.exploration is None and not self.features_.joint)
         for rounds_left in range(int(self.iterations), 0, -1):
             if self._left <= 0:
@@ -76,12 +78,14 @@ class LambdaPolicyIteration(PlayingLearner):
             steps = min(max(self._left // rounds_left, 2 * STREAMS), self._left, _MOST_STEPS_A_ROUND)
             tested = steps // 4 if explores else 0
             gather = functools.partial(self._gather, problem, weights)
-            shares = self._shares(problem, int(self.episodes), steps - tested)
+            shares = self._shares(problem, episodes, steps - tested)
             rollouts, sums = zip(*on_cores(gather, shares), strict=True)
             trial = Trial.of(*rollouts)
+            if self.episodes is None:
+                episodes = max(_EPISODES, _LEAST_STEPS_A_ROUND * len(trial.history) // trial.steps)
             if tested:
                 self.steps_ += trial.steps
-                trial = self._try(problem, weights, int(self.episodes), tested)
+                trial = self._try(problem, weights, episodes, tested)
             self._note("values", trial)
             self._offer(problem, weights, trial)
             total = functools.reduce(operator.add, sums)
