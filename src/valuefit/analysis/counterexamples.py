@@ -9,13 +9,14 @@ from valuefit.core.arrays import Floats
 
 
 class Example(NamedTuple):
-    """A model, a row of features for each state, the weights to start from, and the policies if there is a choice."""
+    """A model, a row of features for each state, the weights to start from, and how it is sampled if that is fixed."""
 
     mdp: FiniteMDP
     features: Floats
     weights: Floats
     policy: Any = None
     behavior: Any = None
+    distribution: Any = None
 
 
 def two_states() -> Example:
@@ -39,7 +40,21 @@ def baird(of: str = "states") -> Example:
 
 
 def kolter() -> Example:
-    """Kolter 2011. The feature all but fits the values (1, 1.05), yet one sampling sends the fixed point to infinity."""
+    """Kolter 2011. The feature all but fits the values (1, 1.05), yet one sampling sends TD's answer to infinity."""
     values, discount = np.array([1.0, 1.05]), 0.99
     mdp = FiniteMDP(np.full((2, 2), 0.5), values - discount * values.mean(), discount)
     return Example(mdp, np.array([[1.0], [1.051]]), np.zeros(1))
+
+
+def random_chain(seed: int) -> Example:
+    """A chain of 3 to 12 states, with features of unequal norm and a lopsided sampling. TD diverges on about half."""
+    random = np.random.default_rng(seed)
+    states = int(random.integers(3, 13))
+    size = int(random.integers(1, min(states, 6)))
+    norms = np.exp(random.normal(0, 0.7, states))
+    features = (random.normal(size=(states, size)) + random.normal(size=size)) * norms[:, None]
+    # TD is pushed outwards where the sample favours short feature vectors that lead to long ones.
+    distribution = random.dirichlet(np.ones(states)) / norms ** random.uniform(0, 3)
+    moves = random.dirichlet(np.full(states, 0.3), states)
+    mdp = FiniteMDP(moves, random.normal(size=states), float(random.choice([0.9, 0.95, 0.99])))
+    return Example(mdp, features, random.normal(size=size), distribution=distribution / distribution.sum())

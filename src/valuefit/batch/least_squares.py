@@ -240,7 +240,8 @@ class LSMC(Predictor):
             return super().partial_fit(data)
         twin = self._twin()
         twin._given_targets = True
-        twin._went_on(as_episodes(self, data, targets))
+        costs = data.costs if isinstance(data, Transitions) else vars(self).get("costs_", False)
+        twin._went_on(as_episodes(self, data, targets, costs))
         del twin._given_targets
         return self._become(twin)
 

@@ -176,12 +176,12 @@ class LinearLearner(SolvedModel):
         return Coder(self.states_, self.actions_ or declared, self.features_)
 
 
-def as_episodes(model: LinearLearner, states: Any, targets: Any) -> Transitions:
+def as_episodes(model: Any, states: Any, targets: Any, costs: bool) -> Transitions:
     """States with given targets, as episodes of one step. The states may be those of some transitions."""
-    targets, costs = checks.finite("targets", targets), vars(model).get("costs_", False)
+    targets = checks.finite("targets", targets)
     space = vars(model).get("states_") or getattr(model.features, "states_", None)
     if isinstance(states, Transitions):
-        states, space, costs = states.state, states.states, states.costs
+        states, space = states.state, space or states.states
     rows = states.shape[0] if is_sparse(states) else len(states) if hasattr(states, "__len__") else 0
     if targets.ndim not in (1, 2) or len(targets) != rows:
         raise InputError(f"targets has shape {targets.shape}, but there are {rows} states.")

@@ -17,7 +17,7 @@ from valuefit.incremental.prediction import TD
 
 
 def run(seed: int, quick: bool) -> Reproduction:
-    mdp, features, start, policy, behavior = baird()
+    mdp, features, start, policy, behavior, _ = baird()
     exact = mdp.analyze(features, policy, behavior=behavior)
     plain, corrected = exact.path(start, 0.01, 1000), exact.path(start, 0.005, 1000, "tdc", 0.05)
     value_error, projected = np.sqrt(exact.value_error(corrected)), np.sqrt(exact.projected_bellman_error(corrected))
