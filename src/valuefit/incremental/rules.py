@@ -78,7 +78,7 @@ class Rule(Part):
 
     def norm(self, row: Row, next_row: Row, step: Step) -> float:
         """The squared size of what this step adds, which the adaptive step size divides by."""
-        return step.weight * row.norm
+        return step.weight * max(row.norm, step.discount * next_row.norm)
 
     def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
         """Learn from one step. False if the features do not suit the rule."""

@@ -10,6 +10,8 @@ from valuefit.core.parts import Part
 
 _REFRESH = 15
 """A power is slow to work out, so that is done when the step count has these bits clear."""
+_MOST_UNEVEN = 10.0
+"""Uneven features lower an adaptive α at most this many times, so that one outlier cannot stall learning."""
 
 
 class Schedule(Saved):
@@ -72,12 +74,14 @@ class StepSize(Part):
 
     `reach` follows z·x in size. α is scaled by its mean over all steps, never by the current one, which would
     reweight the states and move the fixed point. The cap at 1 / `reach` stops binding as the rate falls.
+    Noise grows as reach², so the mean weighs each step by its own reach, which matters only if they are uneven.
     """
 
     rate: Curve
     adaptive: bool
     reach: float
     total_reach: float
+    total_square: float
     count: float
 
     def next(self, decay: float, norm: float) -> float:
@@ -86,8 +90,10 @@ class StepSize(Part):
             return self.rate.current
         self.reach = decay * self.reach + norm
         self.total_reach += self.reach
+        self.total_square += self.reach * self.reach
         self.count += 1.0
         if self.total_reach == 0.0:
             return 0.0
-        step_size = self.rate.current * self.count / self.total_reach
+        mean = self.total_reach / self.count
+        step_size = self.rate.current / min(max(self.total_square / self.total_reach, mean), _MOST_UNEVEN * mean)
         return step_size if step_size * self.reach <= 1.0 else 1.0 / self.reach
