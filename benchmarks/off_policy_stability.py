@@ -7,7 +7,7 @@ import numpy as np
 from timing import QUICK
 
 import valuefit as vf
-from valuefit.analysis.counterexamples import random_chain
+from valuefit.analysis.counterexamples import random_chain, random_task
 from valuefit.features import Lookup
 
 LEARNERS = {
@@ -19,15 +19,21 @@ LEARNERS = {
     "GradientTD, TDRC": (functools.partial(vf.GradientTD, variant="tdrc"), "td", 0.0),
     "EmphaticTD": (vf.EmphaticTD, "emphatic", 0.0),
     "ResidualGradient": (vf.ResidualGradient, "residual", 0.0),
-    "MonteCarlo": (vf.MonteCarlo, "monte-carlo", 1.0),
+    **{
+        f"MonteCarlo, {each}": (functools.partial(vf.MonteCarlo, importance=each), "monte-carlo", 1.0)
+        for each in ("per-decision", "weighted", "ordinary")
+    },
 }
 
 
-def iteration_converges(example):
-    """Whether 2⁶⁰ small expected updates, built from the definition and taken by squaring, shrink every error."""
+def iteration_converges(example, mix):
+    """Whether 2⁶⁰ small expected updates, built from the definition and taken by squaring, shrink every error.
+
+    The features are the example's times `mix`. Their weights w act only through `mix` w, so that is followed.
+    """
     phi, moves = example.features, example.mdp.chain()[0].toarray()
-    a = phi.T @ np.diag(example.distribution) @ (phi - example.mdp.discount * moves @ phi)
-    update = np.eye(len(a)) - 1e-6 * a / np.linalg.norm(a, 2)
+    a = mix @ mix.T @ phi.T @ np.diag(example.distribution) @ (phi - example.mdp.discount * moves @ phi)
+    update = np.eye(len(a)) - 1e-5 * a / np.linalg.norm(a, 2)
     for _ in range(60):
         update = update @ update
         if abs(update).max() > 1e50:
@@ -35,49 +41,50 @@ def iteration_converges(example):
     return abs(update).max() < 1e-6
 
 
+def diverges(learner, data):
+    try:
+        learner.fit(data)
+    except vf.DivergenceError:
+        return True
+    return False
+
+
 def stability(count, steps):
     tally, left = Counter(), []
     for seed in range(count):
         mdp, phi, start, _, _, distribution = example = random_chain(seed)
-        stable, exact = iteration_converges(example), mdp.analyze(phi, distribution=distribution)
-        padded = np.column_stack([phi, 1000 * phi[:, 0], phi.sum(axis=1), np.zeros(len(phi))])
+        plain, exact = np.eye(len(start)), mdp.analyze(phi, distribution=distribution)
+        mix = np.column_stack([plain, 10 * plain[0], plain.sum(axis=1), 0 * start])
+        stable, redundant = iteration_converges(example, plain), iteration_converges(example, mix)
         data = mdp.sample(steps, distribution, seed=seed)
         sampled = vf.diagnose(data[:2000], phi, discount=mdp.discount)
         tally["expected TD converges"] += stable
         tally["diagnose agrees"] += vf.diagnose(mdp, phi, distribution=distribution).stable == stable
-        tally["with redundant features"] += vf.diagnose(mdp, padded, distribution=distribution).stable == stable
+        tally["with redundant features"] += vf.diagnose(mdp, phi @ mix, distribution=distribution).stable == redundant
+        tally["and on-policy finds them stable"] += vf.diagnose(mdp, phi @ mix).stable
         tally["from 2,000 rows, it gives a verdict"] += sampled.conclusive
         tally["and that is wrong"] += sampled.conclusive and sampled.stable != stable
         for kind in (vf.TD, vf.GradientTD):
             learner = kind(Lookup(phi), discount=mdp.discount, initial_weights=start)
-            try:
-                learner.fit(data)
-            except vf.DivergenceError:
-                tally[f"{kind.__name__} is stopped where expected TD {'converges' if stable else 'diverges'}"] += 1
+            name = f"{kind.__name__} is stopped where expected TD {'converges' if stable else 'diverges'}"
+            tally[name] += diverges(learner, data)
         left.append(np.sqrt(exact.projected_bellman_error(learner.weights_) / exact.projected_bellman_error(start)))
     print(f"Of {count:,} random chains, with {steps:,} sampled rows each:")
     for name, number in tally.items():
         print(f"{number:6,}  {name}")
-    print(f"GradientTD leaves a median {np.median(left):.3f} of its first √PBE, and at most {max(left):.3f}.\n")
-
-
-def random_task(seed):
-    """Eight states and an end, with three features whose norms differ up to tenfold, and a target policy."""
-    random = np.random.default_rng(seed)
-    moves = np.pad(0.9 * random.dirichlet(np.ones(8), (9, 2)), ((0, 0), (0, 0), (0, 1)), constant_values=0.1)
-    mdp = vf.FiniteMDP(moves, random.normal(1, 1, (9, 2)), 0.9, terminal=[8])
-    phi = random.normal(0.5, 1, (9, 3)) * 10 ** random.uniform(0, 1, (9, 1))
-    return mdp, phi, random.dirichlet([8, 8], 9)
+    print(
+        f"GradientTD leaves a median {np.median(left):.3f} of its first √PBE, and less than all on {np.less(left, 1).sum():,}.\n"
+    )
 
 
 def fixed_points(seeds, lengths):
     """Uniform actions make the data. The distance is in root-mean-square value, over that of the fixed point."""
     distances = {name: [] for name in LEARNERS}
     for seed in seeds:
-        mdp, phi, policy = random_task(seed)
+        mdp, phi, _, policy, behavior, _ = random_task(seed)
         data = vf.collect(mdp, lengths[-1], seed=seed)
         for name, (kind, method, decay) in LEARNERS.items():
-            exact = mdp.analyze(phi, policy, behavior=[0.5, 0.5], trace_decay=decay)
+            exact = mdp.analyze(phi, policy, behavior=behavior, trace_decay=decay)
             learner, goal = (
                 kind(Lookup(phi), discount=0.9, trace_decay=decay, target_policy=policy),
                 exact.fixed_point(method),
@@ -91,7 +98,7 @@ def fixed_points(seeds, lengths):
         "steps",
     )
     for name, rows in distances.items():
-        print(f"{name:22}", *(f"{np.median(each):7.3f} ({each.max():.3f})" for each in np.transpose(rows)))
+        print(f"{name:26}", *(f"{np.median(each):7.3f} ({each.max():.3f})" for each in np.transpose(rows)))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Small problems on which TD goes wrong."""
+"""Small problems on which TD goes wrong, and random ones on which it may."""
 
 from typing import Any, NamedTuple
 
@@ -47,7 +47,7 @@ def kolter() -> Example:
 
 
 def random_chain(seed: int) -> Example:
-    """A chain of 3 to 12 states, with features of unequal norm and a lopsided sampling. TD diverges on about half."""
+    """A chain of 3 to 12 states, with features of unequal norm and a lopsided sampling. TD diverges on a third."""
     random = np.random.default_rng(seed)
     states = int(random.integers(3, 13))
     size = int(random.integers(1, min(states, 6)))
@@ -58,3 +58,12 @@ def random_chain(seed: int) -> Example:
     moves = random.dirichlet(np.full(states, 0.3), states)
     mdp = FiniteMDP(moves, random.normal(size=states), float(random.choice([0.9, 0.95, 0.99])))
     return Example(mdp, features, random.normal(size=size), distribution=distribution / distribution.sum())
+
+
+def random_task(seed: int) -> Example:
+    """Episodes over eight states, with three features whose norms differ up to tenfold, and a policy to evaluate."""
+    random = np.random.default_rng(seed)
+    moves = np.pad(0.9 * random.dirichlet(np.ones(8), (9, 2)), ((0, 0), (0, 0), (0, 1)), constant_values=0.1)
+    mdp = FiniteMDP(moves, random.normal(1, 1, (9, 2)), 0.9, terminal=[8])
+    features = random.normal(0.5, 1, (9, 3)) * 10 ** random.uniform(0, 1, (9, 1))
+    return Example(mdp, features, np.zeros(3), random.dirichlet([8, 8], 9), np.full(2, 0.5))

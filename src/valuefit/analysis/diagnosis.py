@@ -47,7 +47,7 @@ def diagnose(
         raise InputError("policy and target_policy mean the same. Give one.")
     given = {"discount": discount, "trace_decay": trace_decay, "of": of}
     given["policy"] = target_policy if policy is None else policy
-    settings = {"features": features, "discount": None, "trace_decay": 0.0, "of": "states", "policy": None}
+    settings: dict[str, Any] = dict.fromkeys(given) | {"features": features, "trace_decay": 0.0, "of": "states"}
     if isinstance(features, Model):
         settings = settings_of(features)
         source = source.recoded(features.states_, features.actions_) if isinstance(source, Transitions) else source

@@ -33,7 +33,7 @@ class Outcomes(NamedTuple):
         sums = np.bincount(self.pair, values, minlength=self.state_count * self.action_count)
         return sums.reshape(self.state_count, self.action_count)
 
-    def place(self, pair: int) -> str:
+    def place(self, pair: Any) -> str:
         state, action = divmod(int(pair), self.action_count)
         return f"state {state}, action {action}" if self.action_count > 1 else f"state {state} (row {state})"
 
@@ -97,7 +97,8 @@ def checked(outcomes: Outcomes, terminal: Flags, allowed: Flags) -> Outcomes:
     live = live._replace(chance=live.chance / totals[live.pair], ends=live.ends | terminal[live.successor])
     idle = np.flatnonzero(~used)
     fillers = idle, idle // live.action_count, np.ones(len(idle)), np.zeros(len(idle)), np.ones(len(idle), dtype=bool)
-    joined = Outcomes(live.state_count, live.action_count, *map(np.append, live[2:], fillers))
+    columns: list[Any] = list(map(np.append, live[2:], fillers))
+    joined = Outcomes(live.state_count, live.action_count, *columns)
     return joined.picked(np.argsort(joined.pair, kind="stable"))
 
 

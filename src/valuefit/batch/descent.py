@@ -146,7 +146,11 @@ class Descent(SolvedModel):
 
     def _divergence(self) -> DivergenceError:
         step, most = len(self.losses_), self.optimality_.curvature[1]
-        bound = f" Past {2 / most:.3g}, which is 2 over the largest curvature, steps overshoot." if most and most > 0 else ""
+        bound = (
+            f" Past {2 / most:.3g}, which is 2 over the largest curvature, steps overshoot."
+            if most and most > 0
+            else ""
+        )
         return DivergenceError(
             f"Descent diverged at step {step:,}: the step size is too large.{bound}\n"
             "Lower step_size, or leave it out for a line search.\nThe last sound weights are kept.",

@@ -71,7 +71,10 @@ def conditions(objective: Quadratic | Nonlinear, point: Point, stationary: bool)
         whole = dense(objective.hessian) if convex else np.array([objective.curved(point, v) for v in np.eye(size)])  # type: ignore[union-attr]
         curvature, (least, most) = _extremes(whole), _extremes(_unit_free(whole, point.squares))
     else:
-        curvature = least, most = [None if convex else _extreme(objective, point, "SA"), _extreme(objective, point, "LA")]
+        curvature = least, most = [
+            None if convex else _extreme(objective, point, "SA"),
+            _extreme(objective, point, "LA"),
+        ]
     if least is None or most is None:
         hessian = "positive semidefinite" if convex else "unknown"
     elif abs(least) <= objective.rounding * max(abs(most), abs(least)):

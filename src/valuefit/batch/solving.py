@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import gcrotmk, splu
 
 from valuefit.analysis.matrices import dense, finite
 from valuefit.core.arrays import Floats
@@ -18,6 +19,9 @@ SMALL_RIDGE = 1e-8
 _NEGLIGIBLE = 1e-12
 """A scaled matrix's singular values below this are rounding error."""
 _SURELY_REGULAR = 1e-10
+_CHEAP_FILL, _MOST_FILL = 2**24, 2**28
+"""Entries of a sparse triangular factor: 200 MB, and 3 GB."""
+_KRYLOV = {"rtol": 1e-12, "maxiter": 30, "m": 40, "k": 20}
 
 
 class Solver:
@@ -39,7 +43,7 @@ class Solver:
         diagonal = ridge * scale * scale if ridge or (ranked and not large) else np.full(len(used), SMALL_RIDGE)
         if large:
             scaling = sparse.diags_array(scale)
-            self._solve = _sparse_solver(scaling @ a @ scaling + sparse.diags_array(diagonal))
+            self._solve = _SparseSolver(scaling @ a @ scaling + sparse.diags_array(diagonal))
             return
         self._matrix = dense(a) * scale[:, None]
         self._matrix *= scale
@@ -81,8 +85,42 @@ class Solver:
         return weights
 
 
-def _sparse_solver(matrix: Any) -> Callable[[Floats], Floats]:
-    return splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True}).solve
+class _SparseSolver:
+    """Factors that would fill in are avoided by a Krylov method. That stalls if rows are few for the weights."""
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self._factors = matrix.tocsr(), None
+        self._fill = _envelope(self._matrix)
+
+    def __call__(self, b: Floats) -> Floats:
+        return self._column(b) if b.ndim == 1 else np.column_stack([self._column(each) for each in b.T])
+
+    def _column(self, b: Floats) -> Floats:
+        if self._factors is None and self._fill > _CHEAP_FILL:
+            weights, failed = gcrotmk(self._matrix, b, **_KRYLOV)
+            if not failed:
+                return weights
+            if self._fill > _MOST_FILL:
+                raise InputError(
+                    f"The least-squares system of {len(b):,} weights is too large for memory to factor, and too near "
+                    "singular to solve by iteration. Give a larger ridge, such as 1, more rows, or fewer features."
+                )
+        factors = self._factors = self._factors or splu(
+            self._matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0.01, options={"SymmetricMode": True}
+        )
+        return factors.solve(b)
+
+
+def _envelope(matrix: Any) -> int:
+    """The entries in a banded factor, which a good ordering beats. Hubs are set aside: each fills one row at most."""
+    size, hub = matrix.shape[0], 10 * matrix.shape[0] ** 0.5
+    plain = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) <= 2 * hub
+    links = sparse.csr_array((np.ones(matrix.nnz, dtype=bool), matrix.indices, matrix.indptr), matrix.shape)
+    links = (links + links.T + sparse.eye_array(size, dtype=bool))[plain][:, plain]
+    if not plain.any():
+        return size**2 // 2
+    place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)).astype(np.int32)
+    return int((place - np.minimum.reduceat(place[links.indices], links.indptr[:-1])).sum() + (~plain).sum() * size)
 
 
 _OVERFLOW = "The least-squares sums overflowed. Scale the features and rewards down; with ratios, lower trace_decay."

@@ -27,7 +27,7 @@ class Source:
     sample: Any
     """Coded states that include each column's extremes."""
     each: Callable[[Callable[[Transitions], Any]], Iterator[Any]]
-    """Gives a function of each batch, in order. The function may be sent to another process."""
+    """Gives a function of each batch, in order; neighbours may come already added. It may run in another process."""
     held: Transitions | None = None
     """The one batch, if it is in memory."""
 

@@ -30,7 +30,7 @@ def diagnose(
     Args:
         source: A log, with --state; or a problem, as for train; or module:name of a FiniteMDP or of Transitions.
         features: Such as identity, "tiles(8, 6)", or module:name.
-        discount: γ.
+        discount: γ. The default is the model's or the problem's own.
         trace_decay: λ.
         policy: The policy to evaluate: a model file, module:name, or a list of probabilities such as [0, 1].
         of: states for V, or actions for Q.
@@ -46,10 +46,11 @@ def diagnose(
 
     chosen = options.open_policy(model, features) if model else features and parse_features(features)
     table = policy and parse_value(policy)
+    experience, own_discount = _experience(source, columns, steps, options.settings(env_arg), seed)
     found = diagnosis.diagnose(
-        _experience(source, columns, steps, options.settings(env_arg), seed),
+        experience,
         chosen,
-        discount=discount,
+        discount=own_discount if discount is None and not model else discount,
         trace_decay=trace_decay,
         target_policy=options.open_policy(table) if isinstance(table, str) else table,
         of=of,
@@ -59,18 +60,19 @@ def diagnose(
 
 
 def _experience(source: str, columns: LogOptions | None, steps: float, arguments: dict[str, Any], seed: int) -> Any:
+    """Transitions or a FiniteMDP, and the discount that comes with them, if any."""
     from valuefit.analysis.finite_mdp import FiniteMDP
     from valuefit.core.transitions import Transitions
     from valuefit.experience.collecting import collect
     from valuefit.problems.lookup import as_problem, imported
 
     if columns is not None and columns.state:
-        return open_log(source, columns)
+        return open_log(source, columns), None
     if Path(source).is_file():
         raise InputError(
             f"For a log, name its columns with --state and --reward. A model file goes in --model {source}."
         )
     if source.rpartition(":")[2].isidentifier() and ":" in source and isinstance(data := imported(source), Transitions):
-        return data
+        return data, None
     problem = as_problem(source, arguments)
-    return problem if isinstance(problem, FiniteMDP) else collect(problem, steps, seed=seed)  # type: ignore[arg-type]
+    return problem if isinstance(problem, FiniteMDP) else collect(problem, steps, seed=seed), problem.discount  # type: ignore[arg-type]

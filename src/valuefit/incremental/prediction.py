@@ -7,7 +7,7 @@ from valuefit.analysis import targets
 from valuefit.core.errors import unknown
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
-from valuefit.experience.collecting import LONGEST_EPISODE, UNLIMITED, Rollout, counts
+from valuefit.experience.collecting import UNLIMITED, Rollout, counts
 from valuefit.incremental import agent as codes
 from valuefit.incremental.forward import WholeReturn
 from valuefit.incremental.learner import Learner
@@ -111,7 +111,7 @@ class Predictor(Learner):
         `callback(learner)` is called every 50,000 steps, and stops the run if it returns true.
         """
         problem = as_problem(problem)
-        cap = LONGEST_EPISODE if steps is None and episodes is not None and problem.horizon is None else None
+        cap = problem.longest_episode if steps is None and episodes is not None and problem.horizon is None else None
         steps, episodes = counts(_DEFAULT_STEPS if steps is None and episodes is None else steps, episodes)
         done = self.steps_ if hasattr(self, "_agent") else 0
         rollout = Rollout(problem, policy, derive(self.seed, 3, done), cap)

@@ -1,5 +1,6 @@
 """Following a learner's weights through data, for the reproductions of divergence."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ def track(learner: Any, data: Transitions, points: int = 100) -> tuple[Any, Any,
     """Step counts, the weights at each, and the error if the learner gave up."""
     steps, weights, failure = [0], [np.ravel(learner.initial_weights)], None
     edges = np.linspace(0, len(data), points + 1).astype(int)
-    for start, stop in zip(edges[:-1], edges[1:], strict=True):
+    for start, stop in itertools.pairwise(edges):
         try:
             learner.partial_fit(data[start:stop])
         except DivergenceError as error:
