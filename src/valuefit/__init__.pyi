@@ -1,5 +1,7 @@
 from . import features as features
 from . import problems as problems
+from .advice.forecaster import Forecaster as Forecaster
+from .advice.policy import SupportedPolicy as SupportedPolicy
 from .advice.recommending import recommend as recommend
 from .analysis.diagnosis import diagnose as diagnose
 from .analysis.finite_mdp import FiniteMDP as FiniteMDP
