@@ -20,7 +20,7 @@ from valuefit.core.errors import InputError
 from valuefit.core.executors import on_cores
 from valuefit.problems.problem import Problem
 
-DEFAULT_STEPS = 200_000_000
+DEFAULT_STEPS = 300_000_000
 _MOST_STARTS, _STARTS_A_TASK = 20_000, 500
 _MOST_ENTRIES = 2**23
 """About how many feature values a round holds, unless it is told how many starts to use."""
@@ -37,7 +37,7 @@ class RolloutPolicyIteration(PlayingLearner):
     a least-squares critic, and fits the weights that regret least. Then up to `generations` of CMA-ES refine those
     weights on mean return, which corrects for the critic's errors; if the problem rates `danger`, that is measured by
     splitting. The search is left out if the problem has its own discount, if there are over 64 weights, or if
-    episodes are too long for the budget: by default 2e8 steps. Once a model has searched, `learn` only searches on.
+    episodes are too long for the budget: by default 3e8 steps. Once a model has searched, `learn` only searches on.
 
     The weights only rank actions: `action_values` are scores, not returns. `discount` is the problem's, or else 1.
     """

@@ -8,10 +8,10 @@ from scipy.linalg import null_space
 from valuefit.core.arrays import Floats
 
 POPULATION = 32
-_FIRST_SPREAD, _LAST_SPREAD = 0.33, 0.15
+_FIRST_SPREAD, _LAST_SPREAD = 0.5, 0.24
 """How far from the centre a trial lies, as a share of the length of the weights."""
 _SHAPE_RATE = 0.3
-_SETTLING = 0.6
+_SETTLING = 0.4
 """The share of the generations that the answer leaves out."""
 _FLAT = 1e-9
 
