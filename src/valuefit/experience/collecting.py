@@ -19,7 +19,6 @@ from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import World
 
-LONGEST_EPISODE = Problem.longest_episode
 _MOST_BYTES = 2**34
 UNLIMITED = 2**62
 
