@@ -132,6 +132,24 @@ class Dosing(Simulated):
         return following, -np.sqrt(0.1 + level**2) - 0.2 * np.abs(push), random.random(len(state)) < 0.1
 
 
+class Balancing:
+    """The inverted pendulum, pushed at random. A good policy stays for ever where the log passes through briefly."""
+
+    discount, episodes, problem = 0.95, 1000, vf.problems.InvertedPendulum(horizon=120)
+
+    def log(self, seed, episodes=None):
+        return vf.collect(self.problem, episodes=episodes or self.episodes, seed=seed)
+
+    def value(self, policy):
+        rows = vf.collect(self.problem, episodes=20_000 if policy is None else 300, policy=policy, seed=2**31)
+        steps = np.arange(len(rows)) - np.searchsorted(rows.episode, rows.episode)
+        return float(rows.reward @ self.discount**steps) / (rows.episode[-1] + 1)
+
+    @functools.cached_property
+    def current(self):
+        return self.value(None)
+
+
 class Engines:
     """`EngineReplacement`, whose episodes are all cut off. The best mileage to replace at lies well inside its logs."""
 

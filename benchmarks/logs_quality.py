@@ -9,7 +9,7 @@ import argparse
 import warnings
 
 import numpy as np
-from logs_problems import Buses, Dosing, Engines, Maze, Sepsis
+from logs_problems import Balancing, Buses, Dosing, Engines, Maze, Sepsis
 
 import valuefit as vf
 
@@ -18,6 +18,7 @@ PROBLEMS = {
     "discrete-null": (lambda: Maze(signal=0.0), None),
     "continuous": (Dosing, None),
     "continuous-null": (lambda: Dosing(signal=0.0), None),
+    "pendulum": (Balancing, None),
     "cut-off": (Engines, None),
     "cut-off-0.999": (lambda: Engines(0.999), None),
     "sepsis": (Sepsis, None),
@@ -26,6 +27,7 @@ PROBLEMS = {
 RULES = {
     Maze: lambda state: state % 3,
     Dosing: lambda state: 1 * (state[..., 0] + state[..., 1] < 0.5) + (state[..., 0] + state[..., 1] < -0.5),
+    Balancing: lambda state: np.digitize(state[..., 0] + 0.3 * state[..., 1], [-0.45, 0.45]),
     Engines: lambda miles: np.where(miles > 200_000, "replace", "keep")[()],
 }
 

@@ -53,6 +53,8 @@ def tried(
         learner, test = Learner(sample.only(units[~held]), data, seed), sample.only(units[held])
         evaluator, default = Evaluator(test, learner.evaluator.relevance), None
         for place, candidate in enumerate(candidates):
+            if fold and place and not np.nansum(leads[:, place, 0]) > 0 and np.isfinite(leads[0, 0, 0]):
+                continue  # it is behind, and could hardly come to lead by the margin
             step((fold + place / len(candidates)) / folds, f"trying {candidate}")
             try:
                 score = Score.of(test, evaluator.solve(choices(learner.fit(candidate), test)))
@@ -63,11 +65,12 @@ def tried(
             # A challenger pays for what it guesses at, and wins nothing where either cannot be judged.
             size = min(lead.value, 0.0) if lead.doubt else lead.value - max(score.slack - default.slack, 0.0)
             leads[fold, place] = size, lead.variance()
-    means = leads.mean(axis=0)
-    return [
-        Trial(each, lead, math.sqrt(variance / folds) * (place > 0))
-        for place, (each, (lead, variance)) in enumerate(zip(candidates, means.tolist(), strict=True))
-    ]
+    trials = []
+    for place, candidate in enumerate(candidates):
+        sizes, variances = leads[np.isfinite(leads[:, place, 0]), place].T
+        found = (sizes.mean(), math.sqrt(variances.sum()) / len(sizes) * (place > 0)) if len(sizes) else ()
+        trials.append(Trial(candidate, *map(float, found)))
+    return trials
 
 
 def best(trials: list[Trial]) -> Candidate:

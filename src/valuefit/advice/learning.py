@@ -22,6 +22,8 @@ from valuefit.evaluation.sample import Sample
 
 _ROWS_AN_ACTION = 10
 _RIM = 0.02
+_SMOOTHER = 2.0
+"""A guess at each state's value needs larger cells than an estimate of their mean."""
 _PILOT = Candidate(support=1, caution=0.5)
 _LOOKAHEAD, _ROUNDS = 0.75, 3
 """A regression corrects a table's values, so it needs to look only a few steps ahead: this discount, these rounds."""
@@ -40,7 +42,7 @@ class Learner:
 
     def __init__(self, sample: Sample, data: Transitions, seed: int) -> None:
         self.sample, self.data, self.seed = sample, data, seed
-        self.evaluator = Evaluator(sample)
+        self.evaluator = Evaluator(sample, coarseness=_SMOOTHER)
         self._tables: dict[tuple[float, int], Table] = {}
 
     def fit(self, candidate: Candidate) -> SupportedPolicy:

@@ -152,5 +152,5 @@ def _refitted(tested: SupportedPolicy, chosen: Candidate, learner: Learner) -> t
     """The method fitted to the whole log, and how much better that looks there. If it is plainly worse, `tested`."""
     sample, policy = learner.sample, learner.fit(chosen)
     new, old = (Score.of(sample, learner.evaluator.solve(choices(each, sample))) for each in (policy, tested))
-    change = new - old
-    return (tested, 0.0) if change.value < -2 * math.sqrt(change.variance()) else (policy, change.value)
+    change = new.value - old.value
+    return (tested, 0.0) if change < -2 * math.sqrt(old.variance()) else (policy, change)

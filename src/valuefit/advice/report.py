@@ -14,7 +14,7 @@ _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 52rem; margin: 2rem auto;
   padding: 0 1rem; overflow-wrap: anywhere }
 h2 { margin-top: 2rem; font-size: 1.2rem }
-img { max-width: 100% }
+img { max-width: 100%; margin: 1rem 0 }
 .table { overflow: auto; max-height: 32rem; overflow-wrap: normal }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .3rem .6rem; border-bottom: 1px solid #ddd; white-space: pre-wrap }
@@ -42,6 +42,7 @@ def write_advice(advice: Any, path: files.PathLike) -> None:
         for each in advice.trials
         if math.isfinite(each.lead)
     ]
+    totals = [f"{count:,}" for count in policy.counts_[-1]]
     body = [
         _verdict(advice.verdict, found.reason),
         _text(f"Discounted at {policy.discount_:g}, from the log's first states."),
@@ -55,7 +56,7 @@ def write_advice(advice: Any, path: files.PathLike) -> None:
         "<h2>Coverage</h2>",
         _text(advice.counts or ""),
         _text(describing.coverage_text(policy)),
-        _table((policy.action_name_, "Logged rows"), zip(policy.actions_.values, policy.counts_[-1], strict=True)),
+        _table((policy.action_name_, "Logged rows"), zip(policy.actions_.values, totals, strict=True)),
         "<h2>How it was chosen</h2>",
         _text(f"{advice.method} The first stands unless another leads it by two standard errors in cross-validation."),
         _table(("Candidate", "Lead", "Standard error"), trials),

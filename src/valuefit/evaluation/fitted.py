@@ -18,7 +18,9 @@ from valuefit.evaluation.equations import Equations, trapped
 from valuefit.evaluation.regression import Regression
 from valuefit.evaluation.sample import Sample
 
-_ROWS_A_WEIGHT = 10
+_ROWS_A_WEIGHT, _MOST_WEIGHTS = 4, 6000
+"""Cells are far smaller than would predict best: their noise averages out in a value, and their bias does not."""
+_LARGER_FOR_PRACTICE = 4
 _NOISIER = 1.5
 _LEAST_STAKES = 0.25
 """A guess about an action may be out by at least this many standard deviations of the targets."""
@@ -115,15 +117,15 @@ class Evaluator:
         if relevance is None:
             relevance = _relevance(sample) if len(varying) > 1 else np.ones(len(spread))
         self.relevance, self.weights = relevance, relevance / np.where(spread > 0, spread, np.inf)
-        most = int(min(math.sqrt(_MOST_PRODUCTS / len(sample)), len(sample) / _ROWS_A_WEIGHT)) * sloped
+        most = int(min(math.sqrt(_MOST_PRODUCTS / len(sample)), len(sample) / 10)) * sloped
         self._slopes = varying[np.argsort(-relevance[varying], kind="stable")[:most]]
-        self._least = int(coarseness * max(_ROWS_A_WEIGHT * (len(self._slopes) + 1), math.sqrt(len(sample))))
+        width, count = len(self._slopes) + 1, len(sample)
+        self._least = int(coarseness * max(_ROWS_A_WEIGHT * width, math.sqrt(count) / 5, count * width / _MOST_WEIGHTS))
 
     @functools.cached_property
     def _of_states(self) -> _Fit:
-        return _Fit(
-            self.sample, Regression(self._states, self.sample.labelled, self.weights, self._least, self._slopes)
-        )
+        least = _LARGER_FOR_PRACTICE * self._least
+        return _Fit(self.sample, Regression(self._states, self.sample.labelled, self.weights, least, self._slopes))
 
     @functools.cached_property
     def _of_actions(self) -> _Fit:
@@ -223,7 +225,7 @@ def _relevance(sample: Sample) -> Floats:
     """For each column, from 1 down: how much it tells of the reward, the value, or the advantage of each action."""
     if len(sample) > _RELEVANCE_ROWS:
         sample = sample.only(sample.units[:: len(sample) // _RELEVANCE_ROWS + 1])
-    pilot = Evaluator(sample, np.ones(len(sample.labelled)), coarseness=4.0).practice
+    pilot = Evaluator(sample, np.ones(len(sample.labelled)), coarseness=3.0).practice
     outcomes = np.array([sample.reward, sample.targets(pilot.values), pilot.residuals])
     taken = np.maximum(np.bincount(sample.action), 1)
     outcomes -= np.array([(np.bincount(sample.action, each) / taken)[sample.action] for each in outcomes])

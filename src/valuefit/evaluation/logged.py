@@ -25,7 +25,7 @@ METHODS = {
     "importance_sampling": "Weighted importance sampling",
     "doubly_robust": "Doubly robust",
 }
-_COARSER = 4.0
+_COARSER = 3.0
 
 
 def verdict_of(gain: Estimate) -> str:
