@@ -150,10 +150,10 @@ def test_off_policy_lstd_finds_the_target_policys_values(trace_decay):
     np.testing.assert_allclose(model.state_values(np.arange(1, 6)), exact, atol=0.03)
 
 
-@pytest.mark.parametrize(("cheap", "restarts"), [(2**24, 30), (0, 30), (0, 1)])
-def test_each_sparse_solver_agrees_with_the_dense_one_and_skips_the_rank(cheap, restarts, monkeypatch):
+@pytest.mark.parametrize(("cheap", "residual"), [(2**24, 0), (0, 1e-9), (0, 1e-30)])
+def test_each_sparse_solver_agrees_with_the_dense_one_and_skips_the_rank(cheap, residual, monkeypatch):
     monkeypatch.setattr(solving, "_CHEAP_FILL", cheap)
-    monkeypatch.setitem(solving._KRYLOV, "maxiter", restarts)
+    monkeypatch.setattr(solving, "_ATTEMPTS", [(residual, 30)])
     data, model = walk(0, rows=3000), vf.LSTD(features.Tiles(4, 10), discount=0.9)
     expected = model.fit(data).state_values(data.state)
     assert model.rank_ == 40
@@ -163,12 +163,7 @@ def test_each_sparse_solver_agrees_with_the_dense_one_and_skips_the_rank(cheap, 
 
 
 def test_factors_too_large_for_memory_are_refused(monkeypatch):
-    for name, value in (
-        ("MOST_RANKED", 10),
-        ("_CHEAP_FILL", 0),
-        ("_MOST_FILL", 10),
-        ("_KRYLOV", {"maxiter": 1, "m": 2}),
-    ):
+    for name, value in (("MOST_RANKED", 10), ("_CHEAP_FILL", 0), ("_MOST_FILL", 10), ("_ATTEMPTS", [(1e-30, 1)])):
         monkeypatch.setattr(solving, name, value)
     with pytest.raises(vf.InputError, match="too large for memory to factor"):
         vf.LSTD(features.Tiles(4, 10), discount=0.9).fit(walk(0))

@@ -169,7 +169,7 @@ def test_lstdq_finds_a_policys_exact_action_values(trace_decay):
 
 def test_incremental_q_of_a_fixed_policy_tends_to_lstdq():
     data = vf.collect(problems.ChainWalk(6, goals=[2]), steps=400_000, seed=0)
-    settings = {"features": features.Radial(2), "discount": 0.6, "target_policy": [0.3, 0.7]}
+    settings = {"features": features.Radial(2, constant=False), "discount": 0.6, "target_policy": [0.3, 0.7]}
     models = vf.TD(of="actions", **settings).fit(data), vf.LSTDQ(**settings).fit(data)
     np.testing.assert_allclose(*(model.action_values(np.arange(1, 7)) for model in models), atol=0.04)
 

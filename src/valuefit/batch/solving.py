@@ -21,7 +21,8 @@ _NEGLIGIBLE = 1e-12
 _SURELY_REGULAR = 1e-10
 _CHEAP_FILL, _MOST_FILL = 2**24, 2**28
 """Entries of a sparse triangular factor: 200 MB, and 3 GB."""
-_KRYLOV = {"rtol": 1e-12, "maxiter": 30, "m": 40, "k": 20}
+_ATTEMPTS = (1e-12, 6), (1e-7, 40)
+"""Relative residuals, and the restarts allowed for each. The second is about what the small ridge leaves anyway."""
 
 
 class Solver:
@@ -97,9 +98,11 @@ class _SparseSolver:
 
     def _column(self, b: Floats) -> Floats:
         if self._factors is None and self._fill > _CHEAP_FILL:
-            weights, failed = gcrotmk(self._matrix, b, **_KRYLOV)
-            if not failed:
-                return weights
+            weights = None
+            for residual, restarts in _ATTEMPTS:
+                weights, failed = gcrotmk(self._matrix, b, weights, rtol=residual, maxiter=restarts, m=40, k=20)
+                if not failed:
+                    return weights
             if self._fill > _MOST_FILL:
                 raise InputError(
                     f"The least-squares system of {len(b):,} weights is too large for memory to factor, and too near "
@@ -115,10 +118,10 @@ def _envelope(matrix: Any) -> int:
     """The entries in a banded factor, which a good ordering beats. Hubs are set aside: each fills one row at most."""
     size, hub = matrix.shape[0], 10 * matrix.shape[0] ** 0.5
     plain = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) <= 2 * hub
-    links = sparse.csr_array((np.ones(matrix.nnz, dtype=bool), matrix.indices, matrix.indptr), matrix.shape)
-    links = (links + links.T + sparse.eye_array(size, dtype=bool))[plain][:, plain]
     if not plain.any():
         return size**2 // 2
+    links = sparse.csr_array((np.ones(matrix.nnz, dtype=bool), matrix.indices, matrix.indptr), matrix.shape)
+    links = (links + links.T + sparse.eye_array(size, dtype=bool))[plain][:, plain]
     place = np.argsort(reverse_cuthill_mckee(links, symmetric_mode=True)).astype(np.int32)
     return int((place - np.minimum.reduceat(place[links.indices], links.indptr[:-1])).sum() + (~plain).sum() * size)
 

@@ -55,7 +55,7 @@ def run(seed: int, quick: bool) -> Reproduction:
         )
     notes = [
         "The paper's features are a constant and ten Gaussians; the cycling ones reach the ends, with no constant.",
-        "The picture is the first run. Each panel's true Q, dotted, is that of the policy which the iteration evaluated.",
+        "The picture is the first run. True Q, dotted, is that of the policy which each iteration evaluated.",
     ]
     title = f"LSPI on the chain walk: {_STEPS:,} random steps, {runs} runs"
     return Reproduction(title, rows, {"chain-walk": _iterations(shown[0])}, notes)

@@ -66,13 +66,13 @@ def _iterations(model: LSPI) -> Any:
     states = np.column_stack([angle.ravel(), spin.ravel()])
     for number, (upper, lower) in zip(numbers, axes.T, strict=True):
         values = model.iterate(number).action_values(states).reshape(*angle.shape, -1)
-        best = upper.pcolormesh(angle, spin, values.max(axis=2), vmin=-1, vmax=0)
+        best = upper.pcolormesh(angle, spin, values.max(axis=2), cmap="PuOr_r", vmin=-2, vmax=2)
         colors = ListedColormap(["C0", "lightgrey", "C1"])
         chosen = lower.pcolormesh(angle, spin, values.argmax(axis=2), cmap=colors, vmin=-0.5, vmax=2.5)
         upper.set_title(f"iteration {number + 1}")
         lower.set_xlabel("angle")
     for each in axes[:, 0]:
         each.set_ylabel("spin")
-    figure.colorbar(best, ax=axes[0], label="greatest Q", extend="both")
+    figure.colorbar(best, ax=axes[0], label="greatest Q; above 0 is impossible", extend="both")
     figure.colorbar(chosen, ax=axes[1], label="force, N").set_ticks([0, 1, 2], labels=["−50", "0", "50"])
     return figure

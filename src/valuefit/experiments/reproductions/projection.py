@@ -52,7 +52,7 @@ def _draw_from_the_side(axes: Any, exact: LinearAnalysis, fixed: Any, best: Any)
     axes.axhline(0, color="grey", linewidth=5, alpha=0.4, label="all that the features can give, edge on")
     axes.plot(*np.transpose([own, backed]), color="C3", label="Bellman error")
     axes.plot(*np.transpose([nearest, true]), "--", color="C0", label="least value error")
-    for name, place, side in zip(points, places, ("right", "right", "left", "left"), strict=True):
+    for name, place, side in zip(points, places, ("left", "left", "right", "right"), strict=True):
         axes.plot(*place, "ko")
         axes.annotate(name, place, xytext=(7 if side == "left" else -7, 7), textcoords="offset points", ha=side)
     axes.margins(0.45)
