@@ -151,6 +151,15 @@ def test_a_cluster_gives_the_local_weights(cluster, tmp_path):
     agrees(LEARNERS["lspi"], vf.Shards(folder, client=cluster.client, **columns), table(), columns)
 
 
+def test_the_command_fits_a_folder_on_a_cluster(cluster, tmp_path, command):
+    columns = COMMON | LAYOUTS["next-state"]
+    options = [token for key, name in columns.items() for token in (f"--{key.replace('_', '-')}", name)]
+    options += ["--features", "radial(4)", "--discount", 0.9, "--scheduler", cluster.address]
+    assert command("fit", written(tmp_path, table()), *options, "--out", tmp_path / "policy.vf")[0] == 0
+    expected = LEARNERS["lspi"]().fit(vf.read_log(table(), **columns))
+    np.testing.assert_allclose(vf.load(tmp_path / "policy.vf").weights_, expected.weights_, atol=1e-8)
+
+
 def test_losing_a_worker_loses_no_row_and_counts_none_twice(cluster, tmp_path):
     columns = COMMON | LAYOUTS["next-state"]
     source = vf.Shards(written(tmp_path, table(), range(10, ROWS, 10)), client=cluster.client, **columns)

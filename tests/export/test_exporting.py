@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import valuefit as vf
 from valuefit import features, problems
+from valuefit.advice.forecaster import Forecaster
 from valuefit.advice.policy import SUPPORT, OpenStates, SupportedPolicy
 from valuefit.approximators.weighted import SolvedModel
 from valuefit.core.actions import ActionSpace
@@ -123,6 +124,7 @@ POINTS = states_for(BOX, 7)
 TABLE = np.random.default_rng(3).normal(size=(13, 3, 4))
 FAMILIES = {
     "table": (features.OneHot(), GRID),
+    "all in one column": (features.Tiles(2) + features.Radial(1) + features.Wavelet(1) + features.Fourier(0), LINE),
     "tiles": (features.Tiles(), BOX),
     "one tiling": (features.Tiles(1, [4, 1, 8]), BOX),
     "hashed tiles": (features.Tiles(16, 2**20, size=1009), BOX),
@@ -245,13 +247,11 @@ def supported_policy(rows, inner, **space):
     return policy
 
 
-def assert_supported_alike(policy, folder, rows, states):
+def assert_supported_alike(policy, folder, rows):
     library = compiled(policy, folder, "int support(const double *state) { return policy_support(state); }")
     from_c = [library.support(ctypes.c_void_p(row.ctypes.data)) for row in np.ascontiguousarray(rows)]
     (from_onnx,) = session(policy, folder).run(["support"], {"state": rows})
-    assert (
-        np.array(SUPPORT)[from_c].tolist() == np.array(SUPPORT)[from_onnx].tolist() == policy.support(states).tolist()
-    )
+    assert np.array(SUPPORT)[from_c].tolist() == np.array(SUPPORT)[from_onnx].tolist() == policy.support(rows).tolist()
     return {SUPPORT[each] for each in from_c}
 
 
@@ -262,7 +262,7 @@ def test_support_limits(with_model, tmp_path):
     logged = np.random.default_rng(0).uniform(BOX.low, BOX.high, (500, 3))
     policy, rows = supported_policy(logged, inner if with_model else None), states_for(BOX)
     assert_exported_alike(policy, tmp_path, rows)
-    assert assert_supported_alike(policy, tmp_path, rows, rows) == {"supported", "thin", "outside"}
+    assert assert_supported_alike(policy, tmp_path, rows) == {"supported", "thin", "outside"}
 
 
 @pytest.mark.filterwarnings("ignore:A state is not in the log")
@@ -270,12 +270,20 @@ def test_support_limits_with_labels_that_the_log_lacks(tmp_path):
     random = np.random.default_rng(0)
     logged = np.column_stack([random.integers(3, size=(500, 2)), random.random(500)])
     logged = logged[logged[:, :2].sum(axis=1) < 4]
-    policy = supported_policy(logged, with_weights(features.Identity(), BOX), labels=[[5, 10, 20], [1, 2, 3], None])
+    policy = supported_policy(logged, with_weights(features.Identity(), BOX), labels=[[20, 5, 10], [1, 2, 3], None])
     rows = np.column_stack(
-        [random.choice([5, 7, 10, 20], 2000), random.integers(5, size=2000), random.normal(size=2000)]
+        [random.choice([0, 5, 7, 10, 20, 1e300], 2000), random.integers(5, size=2000), random.normal(size=2000)]
     )
     assert_exported_alike(policy, tmp_path, rows)
-    assert assert_supported_alike(policy, tmp_path, rows, rows) == set(SUPPORT)
+    assert assert_supported_alike(policy, tmp_path, rows) == set(SUPPORT)
+
+
+def test_the_support_limits_of_a_policy_fitted_to_a_log(tmp_path):
+    data = vf.collect(problems.EngineReplacement(), 3000, seed=0)
+    vf.recommend(data, discount=0.9, approximator="linear").policy.save(tmp_path / "policy.vf")
+    policy, rows = vf.load(tmp_path / "policy.vf"), np.linspace(-1, 2, 10_000)[:, None] * data.coded.state.max()
+    assert_exported_alike(policy, tmp_path, rows)
+    assert assert_supported_alike(policy, tmp_path, rows) >= {"supported", "outside"}
 
 
 def test_states_that_python_refuses_get_no_action(tmp_path):
@@ -330,6 +338,7 @@ def refused_models():
     yield with_weights(tetris.features(), tetris.states, len(tetris.actions)), "simulator itself"
     yield stubborn, "code of its own"
     yield vf.Sarsa(), "learned nothing"
+    yield Forecaster(), "recent history"
     yield len, "Only a learned"
     yield with_weights(features.Constant(), BOX, [1, "1"]), "the same when written"
 

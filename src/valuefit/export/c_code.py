@@ -59,32 +59,26 @@ def _flat(shape: tuple[int, ...], index: Index) -> str:
 
 
 class Body:
-    """`lines` compute the `outputs`, and `results` says which array holds each. `stack` counts bytes of arrays."""
+    """Code that computes the `outputs`. `results` says which array holds each. `stack` and `tables` count bytes."""
 
     def __init__(self, outputs: dict[str, Node]) -> None:
-        self.lines: list[str] = []
+        self._lines: list[str] = []
+        self._table_lines: list[str] = []
         self.stack = self.tables = self._depth = 0
         self._names: dict[Node, str] = {}
         self._serial = itertools.count()
-        nodes = ordered(outputs.values())
-        for node in nodes:
-            if node.operation == "constant" and node.detail.size > 1:
-                name, stored = self._name("table"), narrowed(node.detail)
-                self._names[node] = name if stored.dtype == node.dtype else f"({type_name(node.dtype)}){name}"
-                self.lines += numbers(name, stored)
-                self.tables += stored.nbytes
-        for node in _kept(nodes, list(outputs.values())):
+        for node in _kept(ordered(outputs.values()), list(outputs.values())):
             self._keep(node)
         self.results = {name: self._names[node] for name, node in outputs.items()}
 
     def text(self) -> str:
-        return textwrap.indent("\n".join(self.lines), "    ")
+        return textwrap.indent("\n".join(self._table_lines + self._lines), "    ")
 
     def _name(self, stem: str) -> str:
         return f"{stem}{next(self._serial)}"
 
     def _say(self, line: str) -> None:
-        self.lines.append("    " * self._depth + line)
+        self._lines.append("    " * self._depth + line)
 
     def _local(self, dtype: np.dtype[Any], value: str) -> str:
         self._say(f"{type_name(dtype)} {(name := self._name('x'))} = {value};")
@@ -102,6 +96,12 @@ class Body:
             self._depth -= 1
             self._say("}")
 
+    def _tabulate(self, node: Node) -> None:
+        name, stored = self._name("table"), narrowed(node.detail)
+        self._names[node] = name if stored.dtype == node.dtype else f"({type_name(node.dtype)}){name}"
+        self._table_lines += numbers(name, stored)
+        self.tables += stored.nbytes
+
     def _keep(self, node: Node) -> None:
         name, size = self._name("array"), math.prod(node.shape)
         self._say(f"{'volatile ' * (node.operation == 'round')}{type_name(node.dtype)} {name}[{size}];")
@@ -113,6 +113,8 @@ class Body:
     def _entry(self, node: Node, index: Index) -> str:
         """An expression for one entry. What it needs first is written out before it is returned."""
         index, operands = index[len(index) - len(node.shape) :], node.operands
+        if node.operation == "constant" and node.detail.size > 1 and node not in self._names:
+            self._tabulate(node)
         if node in self._names:
             return f"{self._names[node]}[{_flat(node.shape, index)}]"
         match node.operation:
@@ -143,9 +145,10 @@ class Body:
                 return place
         return _FORMS[node.operation].format(*(self._entry(each, index) for each in operands))
 
-    def _leaf(self, index: Index, state: Node, roots: Node, *tables: Node) -> str:
+    def _leaf(self, index: Index, state: Node, roots: Node, columns: Node, *tables: Node) -> str:
         at = self._local(INT, self._entry(roots, index))
-        column, threshold, left, right = (self._entry(each, (at,)) for each in tables)
+        column = self._entry(columns, (at,)) if state.shape[0] > 1 else "0"
+        threshold, left, right = (self._entry(each, (at,)) for each in tables)
         self._say(f"while ({left} != {at}) {at} = {self._entry(state, (column,))} <= {threshold} ? {left} : {right};")
         return at
 

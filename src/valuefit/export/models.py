@@ -66,8 +66,8 @@ def _trees(model: Any, reading: Reading) -> Answer:
     if model.features_ is not None or not all(isinstance(each, Forest) for each in model.regressors_):
         _refuse(
             model,
-            "of regressors, only trees on the state itself can be exported. Fit it with those, "
-            "with linear features or with a network",
+            "of regressors, only trees on the state itself can be exported. "
+            "Fit again with those, linear features or a network (--approximator extra-trees, linear or network)",
         )
     values = constant(np.full(len(model.usable_), -math.inf))
     for action, forest in zip(np.flatnonzero(model.usable_), model.regressors_, strict=True):

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from valuefit.advice.forecaster import Forecaster
 from valuefit.advice.policy import OpenStates
 from valuefit.approximators.model import Model
 from valuefit.core.actions import ActionSpace
@@ -15,7 +16,7 @@ from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace
 from valuefit.export import models
 from valuefit.export.families import Reading
-from valuefit.export.graph import BOOL, FLOAT, Node, given, ordered, take, where
+from valuefit.export.graph import BOOL, FLOAT, INT, Node, clip, constant, given, ordered, take, where
 
 MOST_NUMBERS = 2**25
 """In all of an exported model's tables: 256 MiB of doubles."""
@@ -40,6 +41,8 @@ class Program:
 
 
 def program_of(model: Any) -> Program:
+    if isinstance(model, Forecaster):
+        raise InputError("Cannot export a forecaster: it reads the recent history of a stream, not one state.")
     if not isinstance(model, Model):
         raise InputError(f"Only a learned valuefit model can be exported, not a {type(model).__name__}.")
     model._check_learned()
@@ -86,19 +89,33 @@ def action_labels(actions: ActionSpace) -> np.ndarray:
     return np.array(_as_text(listed), dtype=object)
 
 
+def _search(known: Any, sought: Node) -> tuple[Node, Node]:
+    """The place of a number in a list, and whether it is there. If it is not, the place is some other one."""
+    known = np.array(known, dtype=float)
+    if (known == known[0] + np.arange(len(known))).all():
+        place = clip(sought - known[0], 0.0, len(known) - 1).cast(INT)
+        return place, (place.cast(FLOAT) + known[0]).equals(sought)
+    order, steps = np.argsort(known), (len(known) - 1).bit_length()
+    table = constant(np.append(known[order], np.full(2**steps - len(known), np.inf)))
+    place = constant(0)
+    for step in 2 ** np.arange(steps)[::-1]:
+        place = where(sought < take(table, place + step), place, place + step)
+    return take(order, place), take(table, place).equals(sought)
+
+
 def _read(space: StateSpace, texts: dict[int, list[str]]) -> Reading:
     """The state as the model codes it. One that it would refuse is replaced, so that it is safe to go on."""
     raw = given("state", space.dimension, FLOAT)
     finite = raw.apply("abs") < math.inf
-    state, conditions = where(finite, raw, 0.0), [finite.all()]
+    state = numbers = where(finite, raw, 0.0)
+    conditions = [finite.all()]
     for j, known in enumerate(space.labels or ()):
         if known is None:
             continue
-        matches = take(raw, j).equals(np.arange(len(known)) if j in texts else np.array(known, dtype=float))
-        code = matches.cast(FLOAT).argmax()
+        code, found = _search(np.arange(len(known)) if j in texts else known, take(numbers, j))
         if isinstance(space, OpenStates):
-            code = where(matches.any(), code, len(known))
+            code = where(found, code, len(known))
         else:
-            conditions.append(matches.any())
+            conditions.append(found)
         state = where(np.arange(space.dimension) == j, code.cast(FLOAT), state)
     return Reading(state, conditions)
