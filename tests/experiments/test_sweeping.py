@@ -42,6 +42,7 @@ def by_hand(results, fixed):
         ("MountainCar-v0", ["sarsa", "q-learning", "gradient-q"], {"steps": 1500}, {"features": "tiles(8, 8)"}),
         ("MountainCar-v0", "sarsa", {"steps": 1500}, {"features": "tiles(8, 8)", "trace": "forward"}),
         ("MountainCar-v0", "sarsa", {"steps": 1500}, {}),
+        ("MountainCar-v0", "sarsa", {"steps": 600}, {"features": "network(8)"}),
         ("CartPole-v1", "sarsa", {"episodes": 12}, {"features": "tiles(8, 4)"}),
         ("FrozenLake-v1", "sarsa", {"steps": 300}, {"initial_weights": 1.0}),
         ("random-walk", "td", {"episodes": 7}, {}),

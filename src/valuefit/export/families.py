@@ -201,7 +201,7 @@ def network_values(features: Any, weights: Floats, reading: Reading) -> Node:
         _family(features)
     encoder, columns = features.encoder(), features.states_.dimension
     first, *others = features._matrices(weights)
-    scaled = (reading.position(encoder) * 2.0 - 1.0) * encoder.reach
+    scaled = reading.position(encoder) * 2.0 - 1.0
     reading.conditions.append((scaled.apply("abs") < 1e15).all())
     sums = scaled @ first[:columns] + first[-1]
     if encoder.indicators.any():
