@@ -1,6 +1,6 @@
 import runpy
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,6 +24,12 @@ def test_a_callers_executor_stays_open():
         with executors.executor_for(pool) as same:
             assert executors.capacity(same) == 3
         assert pool.submit(abs, -1).result() == 1
+
+
+def test_lost_workers_are_reported_as_such():
+    (future := Future()).set_exception(BrokenExecutor("a process ended"))
+    with pytest.raises(vf.Error, match=r"workers were lost.*a process ended"):
+        executors.result(future)
 
 
 def test_a_worker_starts_no_threads_of_its_own():

@@ -206,6 +206,17 @@ def test_divergence_is_an_outcome_and_ranks_last():
     assert vf.sweep(CAR, step_size=5.0).best is None
 
 
+def test_growth_too_slow_for_the_guard_is_divergence_as_it_is_in_learn():
+    """Two states take turns. Only one of the second's nine actions has a feature, which is twice the first's."""
+    mdp = vf.FiniteMDP(np.array([[[0.0, 1.0]] * 9, [[1.0, 0.0]] * 9]), np.zeros((2, 9)), 0.99)
+    table = np.array([[1.0] * 9, [2.0] + [0.0] * 8])[:, :, None]
+    fixed = {"features": features.Lookup(table), "exploration": 1.0, "initial_weights": 1.0}
+    with pytest.raises(vf.DivergenceError, match="eigenvalue"):
+        vf.QLearning(step_size=0.01, seed=0, **fixed).learn(mdp, 1200)
+    results = vf.sweep(mdp, "q-learning", {"step_size": [0.0001, 0.01]}, steps=1200, seeds=2, **fixed)
+    assert results["diverged"].to_list() == [False, False, True, True] and results["steps"].min() == 1200
+
+
 def test_the_best_setting_is_chosen_on_some_seeds_and_scored_on_others():
     def noise(model):
         return np.random.default_rng([model.seed, round(model.step_size * 1000)]).normal()

@@ -7,11 +7,11 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from typing import Any
 
 from valuefit.core import checks
-from valuefit.core.errors import InputError
+from valuefit.core.errors import Error, InputError
 
 _SECONDS_TO_CONNECT = 4
 _SECONDS_FOR_A_WORKER = 30
@@ -82,6 +82,16 @@ def capacity(executor: Executor) -> int:
     return getattr(executor, "_max_workers", None) or cores()
 
 
+def result(future: Future[Any]) -> Any:
+    """The task's result or its own exception. The loss of its workers is one of our errors."""
+    try:
+        return future.result()
+    except BaseException as error:
+        if isinstance(error, CancelledError | BrokenExecutor) or type(error).__module__.startswith("distributed."):
+            raise Error(f"The workers were lost ({error!r}). Run it again; a sweep's folder keeps its runs.") from error
+        raise
+
+
 def in_order(executor: Executor, function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
     """`executor.map`, except that results cannot pile up: only a few tasks run ahead of the reader."""
     waiting: collections.deque[Future[Any]] = collections.deque()
@@ -90,9 +100,9 @@ def in_order(executor: Executor, function: Callable[[Any], Any], items: Iterable
         for item in items:
             waiting.append(executor.submit(function, item))
             if len(waiting) > ahead:
-                yield waiting.popleft().result()
+                yield result(waiting.popleft())
         while waiting:
-            yield waiting.popleft().result()
+            yield result(waiting.popleft())
     finally:
         for future in waiting:
             future.cancel()

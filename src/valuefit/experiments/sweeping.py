@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.core import executors
-from valuefit.core.errors import Error, InputError
+from valuefit.core.errors import InputError
 from valuefit.core.files import PathLike
 from valuefit.experiments.sweeps import journal, running
 from valuefit.experiments.sweeps.results import Results
@@ -89,7 +89,7 @@ def _complete(
     waiting = _submit(study, pool, list(_batches(study, efforts, missing, executors.capacity(pool))))
     try:
         for future in concurrent.futures.as_completed(waiting):
-            kept.add(batch := _result(future))
+            kept.add(batch := executors.result(future))
             done += len(batch[0]) // kind.itemsize
             if callback is not None:
                 callback(done, missing.size)
@@ -141,13 +141,3 @@ def _run_packed(plan: bytes, batch: bytes, total_steps: int) -> tuple[bytes, str
     except ImportError as error:
         raise InputError(f"A worker cannot import the study's code: {error}. Put it on each worker's path.") from None
     return running.run_batch(*unpacked, total_steps)
-
-
-def _result(future: Future[Any]) -> Any:
-    try:
-        return future.result()
-    except BaseException as error:
-        lost = isinstance(error, concurrent.futures.CancelledError | concurrent.futures.BrokenExecutor)
-        if lost or type(error).__module__.startswith("distributed."):
-            raise Error(f"The workers were lost ({error!r}). With out=, run it again to make the rest.") from error
-        raise
