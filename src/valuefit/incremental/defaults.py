@@ -30,7 +30,7 @@ def exploration(features: Features, planned: int | None) -> Schedule:
 
 def budget(features: Features, compiled: bool) -> int:
     """Steps that take up to about ten seconds. They are counted, not timed, so that a seed fixes the result."""
-    if not compiled:
+    if not (compiled and features.linear):
         return 1_000_000
     work = features.width_ * (2 + features.actions_) * (1 if features.sparse else 0.3) + 300
     return max(int(4e9 / work / 1e5), 1) * 100_000
