@@ -108,12 +108,15 @@ def train(
         "method": type(learner).__name__,
         "steps": learner.steps_,
         "seconds": seconds,
+        "outcome": getattr(learner, "outcome_", None),
     }
     if json:
         output.print_json(result | {"compiled": made.compiled, "episodes": episodes, "score": score, "out": out})
         return 0
     path = "compiled" if made.compiled else "stepped in Gymnasium"
     print(f"{result['method']} learned from {learner.steps_:,} steps in {seconds:.1f} s ({path}).")
+    if result["outcome"]:
+        print(result["outcome"])
     if score is not None:
         where = problem if real.compiled else f"Gymnasium's {problem}"
         measure = "cost" if made.costs else "return"
