@@ -1,6 +1,6 @@
 """How long `valuefit fit` takes, and how much memory, as a log grows. Each run is a fresh process.
 
-    python benchmarks/logs_speed.py [--buses buses.csv] [--quick]
+python benchmarks/logs_speed.py [--buses buses.csv] [--quick]
 """
 
 import os

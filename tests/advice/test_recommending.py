@@ -121,15 +121,23 @@ def test_each_approximator_learns_and_is_saved(approximator, tmp_path):
     scale=st.sampled_from([0, 1, -1e9]),
     actions=st.integers(1, 4),
 )
-def test_any_log_gives_possible_values_and_logged_actions(seed, rows, columns, discount, ending, episodes, scale, actions):
+def test_any_log_gives_possible_values_and_logged_actions(
+    seed, rows, columns, discount, ending, episodes, scale, actions
+):
     random = np.random.default_rng(seed)
     kinds = {"label": random.choice(list("abcdef"), rows), "whole": random.integers(4, size=rows)}
     kinds |= {"real": random.lognormal(size=rows), "constant": np.full(rows, 0.1)}
     state = {f"x{j}": kinds[kind] for j, kind in enumerate(columns)}
-    frame = state | {"a": random.integers(actions, size=rows), "r": scale * random.random(rows), "p": [1 / actions] * rows}
+    frame = state | {
+        "a": random.integers(actions, size=rows),
+        "r": scale * random.random(rows),
+        "p": [1 / actions] * rows,
+    }
     frame |= {"done": random.random(rows) < ending, "e": random.integers(episodes, size=rows)}
     try:
-        log = vf.read_log(frame, state=list(state), action="a", reward="r", terminated="done", episode="e", probability="p")
+        log = vf.read_log(
+            frame, state=list(state), action="a", reward="r", terminated="done", episode="e", probability="p"
+        )
         with warnings.catch_warnings(action="error", category=RuntimeWarning):
             advice = vf.recommend(log, discount=discount, approximator="table")
     except vf.InputError:

@@ -34,7 +34,9 @@ def run(command):
 def test_collect_prints_a_fit_that_works_and_predict_follows(run, tmp_path):
     fit = run("collect engine-replacement --out log.csv --episodes 200").split("  valuefit ")[1]
     result = json.loads(run(f"{fit} --approximator table --out policy.vf --report page.html --json"))
-    assert all(result[name]["low"] < result[name]["estimate"] < result[name]["high"] for name in ("value", "current", "gain"))
+    assert all(
+        result[name]["low"] < result[name]["estimate"] < result[name]["high"] for name in ("value", "current", "gain")
+    )
     assert (result["verdict"], result["counts"]["cut_offs"]) == ("better", 200)
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "Verdict: better" in page and set(re.findall(r'(?:src|href)="(\w+)', page)) == {"data"}
@@ -84,7 +86,9 @@ def test_with_no_action_signals_are_forecast(run, tmp_path):
     frame.write_csv("log.csv")
     flags = "--state load --reward load --time when --discount 0 0.9"
     result = json.loads(run(f"fit log.csv {flags} --out model.vf --report page.html --json"))
-    assert result["rmse"] < 0.01 * result["same_as_now"] and "same as now" in (tmp_path / "page.html").read_text("utf-8")
+    assert result["rmse"] < 0.01 * result["same_as_now"] and "same as now" in (tmp_path / "page.html").read_text(
+        "utf-8"
+    )
     frame.reverse().write_csv("backwards.csv")
     run("predict model.vf backwards.csv --out forecasts.parquet")
     found = pl.read_parquet("forecasts.parquet")["load_0"].to_numpy()

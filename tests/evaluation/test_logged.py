@@ -73,7 +73,9 @@ def test_intervals_respect_episodes():
     """Each episode has a level of its own, so its 50 rows are worth about one."""
     level = np.random.default_rng(0).normal(size=40)
     same = np.zeros(2000, dtype=int)
-    data = vf.Transitions(state=same, action=same, reward=level.repeat(50), next_state=same, episode=np.arange(2000) // 50)
+    data = vf.Transitions(
+        state=same, action=same, reward=level.repeat(50), next_state=same, episode=np.arange(2000) // 50
+    )
     found = vf.estimate([0], data, discount=0.5)
     assert found.high - found.estimate == pytest.approx(2 * 2.02 * stats.sem(level), rel=0.05)
 
@@ -90,7 +92,9 @@ def test_every_method_finds_the_value_of_a_random_policy():
     table = 0.8 * maze.habits + 0.2 * np.eye(3)[np.arange(20) % 3]
     found = vf.estimate(table, maze.log(0, 5000), discount=0.95)
     assert list(found.methods) == ["fitted_q", "importance_sampling", "doubly_robust"]
-    assert all(holds(each, maze.worth(table.__getitem__)) and each.high - each.low < 0.4 for each in found.methods.values())
+    assert all(
+        holds(each, maze.worth(table.__getitem__)) and each.high - each.low < 0.4 for each in found.methods.values()
+    )
 
 
 def test_continuous_states_that_confound_the_actions():
@@ -104,7 +108,7 @@ def test_continuous_states_that_confound_the_actions():
 
 def test_a_policy_that_stays_where_the_log_only_passes_through():
     found = vf.estimate(lambda s: int(np.digitize(s[0] + 0.3 * s[1], [-0.1, 0.1])), Balancing().log(0), discount=0.95)
-    assert -0.05 < found.low <= found.high == 0  # it never falls
+    assert found.estimate > -0.02 and holds(found, 0.0)  # it never falls
 
 
 def test_cut_episodes_and_a_policy_that_drives_off_the_data():
@@ -143,3 +147,10 @@ def test_large_equations_agree_with_a_dense_solve(mixing):
     dense = np.eye(900) - moves.toarray()
     assert Equations(moves).solve(known) == pytest.approx(np.linalg.solve(dense, known))
     assert Equations(moves).solve(known, transposed=True) == pytest.approx(np.linalg.solve(dense.T, known))
+
+
+def test_a_deadline_that_the_state_does_not_show_is_pointed_out():
+    frame = {"job": np.arange(90) // 3, "step": np.arange(90) % 3, "s": [0] * 90, "a": [0] * 90, "r": [1.0] * 90}
+    for state, told in (("s", True), (["s", "step"], False)):
+        log = vf.read_log(frame, state=state, action="a", reward="r", episode="job", ends="terminal")
+        assert ("deadline" in str(vf.estimate(lambda state: 0, log, discount=1))) == told

@@ -93,6 +93,11 @@ def test_a_fault_is_named_with_its_row(read, text, changes, message):
         read(text, **changes)
 
 
+def test_labels_that_look_alike_are_pointed_out(read):
+    assert "'Keep' and 'keep'" in str(read(CLEAN.replace("keep", "Keep", 1)).counts)
+    assert "alike" not in str(read(CLEAN).counts)
+
+
 def test_an_episode_ends_only_where_the_user_says(read):
     assert read(CLEAN, ends="terminal").terminated.tolist() == [False, False, True, False, True]
     flagged = HEADER.strip() + ",done\n" + "".join(f"{row.strip()},{i == 2}\n" for i, row in enumerate(ROWS))
@@ -141,7 +146,9 @@ OPTIONS = st.fixed_dictionaries(
 
 @settings(max_examples=200)
 @given(
-    edits=st.lists(st.tuples(st.integers(0, 200), st.integers(0, 12), st.sampled_from(PIECES) | st.binary()), max_size=4),
+    edits=st.lists(
+        st.tuples(st.integers(0, 200), st.integers(0, 12), st.sampled_from(PIECES) | st.binary()), max_size=4
+    ),
     form=st.sampled_from(list(SAVED)),
     name=st.sampled_from(["log.csv"] * 6 + ["log.gz", "log.parquet"]),
     options=OPTIONS,

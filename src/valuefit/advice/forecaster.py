@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy.signal import lfilter
 
 from valuefit.advice.policy import OpenStates
 from valuefit.core import archive, checks
@@ -21,6 +20,8 @@ _HOURS, _HARMONICS = (24, 168), (3, 1)
 
 def smoothed(values: Floats, first: Flags, memory: float) -> Floats:
     """Exponential moving averages of columns, which start afresh, at the row's own value, wherever `first`."""
+    from scipy.signal import lfilter
+
     running = lfilter([1 - memory], [1, -memory], values, axis=0)
     begin = np.flatnonzero(first)[np.cumsum(first) - 1]
     return running + (memory ** (np.arange(len(values)) - begin))[:, None] * (values - running)[begin]

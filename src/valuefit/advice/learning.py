@@ -27,7 +27,7 @@ _SMOOTHER = 2.0
 _PILOT = Candidate(support=1, caution=0.5)
 _LOOKAHEAD, _ROUNDS = 0.75, 3
 """A regression corrects a table's values, so it needs to look only a few steps ahead: this discount, these rounds."""
-_MOST_REGRESSED, _MOST_SOLVED, _NETWORK_DRAWS = 30_000, 200_000, 400_000
+_MOST_REGRESSED, _MOST_SOLVED, _NETWORK_DRAWS = 30_000, 60_000, 400_000
 _THIN = 3
 
 

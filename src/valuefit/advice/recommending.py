@@ -27,6 +27,8 @@ from valuefit.features.choice import as_features
 _HELD_OUT = 0.4
 _SHARE_CHOOSING = 0.7
 _SHOWN_RULES = 20
+_AMPLE_ROWS, _AMPLE_A_CELL = 250_000, 200
+"""A policy that was fitted to so many rows, and so many for each cell, would gain little from a refit."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,10 +134,12 @@ def recommend(
     step(_SHARE_CHOOSING, f"fitting {chosen}")
     policy = tested = Learner(learning, data, seed).fit(chosen)
     shift, unit = 0.0, sample.unit_name
+    ample = not sample.labelled.all() and len(learning) >= max(_AMPLE_ROWS, _AMPLE_A_CELL * len(tested.cells_))
+    del learning
     note = (
         f"The figures come from {count:,} of the {len(units):,} {unit}, which were used neither to fit nor to choose."
     )
-    if refit:
+    if refit and not ample:
         policy, shift = _refitted(tested, chosen, Learner(sample, data, seed))
     if policy is not tested:
         note += f" The policy is a refit to all {unit}; the intervals are stretched to allow for what that changed."

@@ -141,6 +141,10 @@ def compare(sample: Sample, chances: Any, costs: bool, doubt: str = "", shift: f
         if _disjoint(worth, check := methods["doubly_robust"]):
             shifts += [(check.low or 0.0) - worth.estimate, (check.high or 0.0) - worth.estimate]
             notes.append("The doubly robust estimate disagrees with fitted Q evaluation, so the intervals cover both.")
+    if _ends_by_the_clock(sample):
+        notes.append(
+            "All episodes end after the same number of steps. If that is a deadline, put the step in the state."
+        )
     if sample.blocked:
         notes.append("The log has few episodes, so its intervals rest on blocks of time.")
     worth, gain = _stretched(worth, shifts, low, high), _stretched(gain, shifts, low - high, high - low)
@@ -152,6 +156,15 @@ def compare(sample: Sample, chances: Any, costs: bool, doubt: str = "", shift: f
         costs=costs,
         notes=tuple(notes),
     )
+
+
+def _ends_by_the_clock(sample: Sample) -> bool:
+    """Whether every episode ends at one length, and no column of the state tells when."""
+    lengths = np.bincount(sample.run)[sample.run[~sample.going]]
+    if len(lengths) < max(len(sample.starts), 10) or lengths.min() < max(lengths.max(), 2):
+        return False
+    last, others = sample.points[sample.here[~sample.going]], sample.points[sample.here[sample.going]]
+    return not ((last.min(axis=0) > others.max(axis=0)) | (last.max(axis=0) < others.min(axis=0))).any()
 
 
 def _disjoint(first: Any, second: Any) -> bool:

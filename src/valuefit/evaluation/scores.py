@@ -79,7 +79,7 @@ class Score:
         squares = self._by_unit() ** 2
         squares /= max(squares.max(), 1e-300)
         freedom = max(min(self.units - 1, 3 * squares.sum() ** 2 / max((squares**2).sum(), 1e-300)), 2.0)
-        margin = float(stdtrit(freedom, 0.975)) * math.sqrt(self.variance()) + self.slack
+        margin = float(stdtrit(freedom, 0.975)) * math.sqrt(self.variance()) + float(self.slack)
         return Estimate(value, max(value - margin, limits[0]), min(value + margin, limits[1]))
 
 

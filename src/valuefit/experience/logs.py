@@ -1,6 +1,7 @@
 """Reading a table of past decisions as transitions."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,8 +37,9 @@ class Counts:
     last_rows: int
     empty_rows: int
     gaps: int
+    lookalikes: str = ""
 
-    def as_dict(self) -> dict[str, int]:
+    def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 
     def __str__(self) -> str:
@@ -45,6 +47,7 @@ class Counts:
             "The last row of each cut-off episode serves only as a next state ({:,} in all).": self.last_rows,
             "Empty rows skipped: {:,}.": self.empty_rows,
             "Steps much longer than the usual one, each still taken as one step: {:,}.": self.gaps,
+            "These labels look alike, but were kept apart: {}.": self.lookalikes,
         }
         episodes = f"{self.episodes:,} episode{'s' * (self.episodes != 1)}"
         read = f"Read {self.rows:,} rows: {episodes}, {self.endings:,} ended and {self.cut_offs:,} cut off."
@@ -181,8 +184,9 @@ def read_log(
     log.action_name, log.signal_names, log.episode_names = action, signals, _names(episode)
     endings, cut_offs = int(ended.sum()), int((cut if following else unused).sum())
     gaps = 0 if moments is None else _gaps(np.diff(moments[order])[~(last | ended)[order[:-1]]])
+    alike = next(filter(None, map(_lookalikes, [actions, *(space.labels or ())])), "")
     log.counts = Counts(
-        count, len(kept), endings + cut_offs, endings, cut_offs, int(unused.sum()), cells.table.empty_rows, gaps
+        count, len(kept), endings + cut_offs, endings, cut_offs, int(unused.sum()), cells.table.empty_rows, gaps, alike
     )
     return log
 
@@ -220,6 +224,16 @@ def read_order(cells: Cells, group: Ints, time: str | None, time_format: str | N
         reason = f"That is a duplicate of the time in {cells.table.place(first)}, in the same episode. {remedy}"
         raise cells.table.refusal(cells.table.column(time), second, reason)
     return order, moments
+
+
+def _lookalikes(known: list[Any] | None) -> str:
+    """Two words that differ only in case, width or a final stop, as when one was typed by hand."""
+    seen: dict[str, str] = {}
+    for label in known or ():
+        word = unicodedata.normalize("NFKC", str(label)).casefold().removesuffix(".")
+        if word.replace(" ", "").isalpha() and seen.setdefault(word, label) != label:
+            return f"{seen[word]!r} and {label!r}"
+    return ""
 
 
 def _gaps(steps: np.ndarray) -> int:
