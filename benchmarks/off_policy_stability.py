@@ -72,9 +72,7 @@ def stability(count, steps):
     print(f"Of {count:,} random chains, with {steps:,} sampled rows each:")
     for name, number in tally.items():
         print(f"{number:6,}  {name}")
-    print(
-        f"GradientTD leaves a median {np.median(left):.3f} of its first √PBE, and less than all on {np.less(left, 1).sum():,}.\n"
-    )
+    print(f"GradientTD lowers √PBE on {np.less(left, 1).sum():,}, to a median {np.median(left):.3f} of its start.\n")
 
 
 def fixed_points(seeds, lengths):

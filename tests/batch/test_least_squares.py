@@ -72,6 +72,18 @@ def test_lstd_1_is_lsmc_on_policy(family, seed):
     np.testing.assert_allclose(vf.LSTD(family, discount=0.9, trace_decay=1).fit(data).weights_, expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("ridge", [0, 0.01])
+@pytest.mark.parametrize("faint", [1e-9, 1e-30])
+def test_a_feature_that_is_all_but_inactive_spoils_no_other_weight(ridge, faint):
+    random = np.random.default_rng(0)
+    (here, there), reward = random.random((2, 30, 4)), random.normal(size=30)
+    there[:, 0] *= np.arange(30) == 0
+    plain = here.T @ (here * [faint, 1, 1, 1] - 0.5 * there) + ridge * np.diag([1 / faint, 1, 1, 1])
+    data = vf.Transitions(state=here * [faint, 1, 1, 1], next_state=there, reward=reward)
+    model = vf.LSTD(features.Identity(), discount=0.5, ridge=ridge).fit(data)
+    np.testing.assert_allclose(model.weights_, np.linalg.solve(plain, here.T @ reward), atol=1e-9)
+
+
 def test_off_policy_lsmc_is_weighted_regression_on_returns():
     data = walk(1, off_policy=True, truncated=False, terminated=np.arange(120) % 6 == 5)
     returns = [sum(0.9**k * r for k, r in enumerate(data.reward[i : i - i % 6 + 6])) for i in range(120)]

@@ -108,6 +108,7 @@ def test_a_cycle_is_reported_and_recovered_from():
 def test_a_given_cap_is_kept_and_reported():
     model = vf.LSPI(features.Radial(10), discount=0.9, max_iterations=2).fit(short_walks(0))
     assert (model.status_, model.iterations_, model.converged_) == ("capped", 2, False)
+    assert "reached its cap and did not converge" in model.outcome_
 
 
 @pytest.mark.parametrize("family", [features.Radial(3), features.Tiles(2, 3), features.OneHot(5)])

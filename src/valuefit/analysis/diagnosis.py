@@ -186,7 +186,10 @@ def _active(census: Census, most: int) -> Any:
     if not len(active):
         raise InputError("Every feature is 0 wherever the data has weight, so there is nothing to learn or diagnose.")
     if len(active) > most:
-        raise InputError(f"{len(active):,} features are active, past the limit of {most:,} for a diagnosis. Use fewer.")
+        raise InputError(
+            f"{len(active):,} features are active, past the limit of {most:,} for a diagnosis. "
+            "Give fewer as features, such as Tiles(4, 4) or Radial(4)."
+        )
     return active
 
 

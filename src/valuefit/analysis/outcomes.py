@@ -30,7 +30,7 @@ class Outcomes(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """The sum of a value of each outcome, as (states, actions)."""
-        sums = np.bincount(self.pair, values, minlength=self.state_count * self.action_count)
+        sums: Any = np.bincount(self.pair, values, minlength=self.state_count * self.action_count)
         return sums.reshape(self.state_count, self.action_count)
 
     def place(self, pair: Any) -> str:

@@ -107,7 +107,7 @@ class Descent(SolvedModel):
         tolerance = checks.number("tolerance", self.tolerance, 0)
         objective = Quadratic(data, self.features_) if self.features_.linear else Nonlinear(data, self.features_)
         first = point = objective.at(self.solution_[0])
-        size = np.mean(data.reward**2) or 2 * first.loss
+        size = float(np.mean(data.reward**2)) or 2 * first.loss
         if not np.isfinite([first.loss, size, first.gradient.sum(), first.squares.sum()]).all():
             raise InputError("The squared errors overflowed. Scale the features, targets and initial weights down.")
 

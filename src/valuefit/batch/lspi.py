@@ -115,6 +115,19 @@ class LSPI(LinearLearner):
     def iterations_(self) -> int:
         return len(self.iterates_)
 
+    @property
+    def outcome_(self) -> str:
+        """How the fit ended, in words."""
+        ending = {"converged": "converged", "cycled": "cycled", "capped": "reached its cap"}[self.status_]
+        if self.recovered_:
+            ending += ", then converged from a restart"
+        elif not self.converged_:
+            ending += " and did not converge, so its policy may be poor"
+        return (
+            f"LSPI {ending}. It made {self.iterations_} solves, and the rewards rule out "
+            f"{self.impossible_share_:.0%} of its values."
+        )
+
     def iterate(self, number: int) -> "LSPI":
         """The model as it stood after one iteration, counted from 0."""
         twin = self._twin()

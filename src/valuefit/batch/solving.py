@@ -19,6 +19,8 @@ SMALL_RIDGE = 1e-8
 _NEGLIGIBLE = 1e-12
 """A scaled matrix's singular values below this are rounding error."""
 _SURELY_REGULAR = 1e-10
+_LONGEST = 1e3
+"""A feature that is far larger in next states has its column cut to this, or it would make the rest look negligible."""
 _CHEAP_FILL, _MOST_FILL = 2**24, 2**28
 """Entries of a sparse triangular factor: 200 MB, and 3 GB."""
 _ATTEMPTS = (1e-12, 6), (1e-7, 40)
@@ -36,19 +38,23 @@ class Solver:
         if not (finite(a) and finite(squares)):
             raise InputError(_OVERFLOW)
         self.rank: int | None = None
+        self._solve: Callable[[Floats], Floats]
         self._used = used = np.flatnonzero(squares > 0)
-        self._scale = scale = 1 / np.sqrt(squares[used])
+        self._scale = scale = 1 / np.sqrt(squares[used] + ridge)
         if len(used) < len(squares):
             a = a[used][:, used]
         large = sparse.issparse(a) and len(used) > MOST_RANKED
         diagonal = ridge * scale * scale if ridge or (ranked and not large) else np.full(len(used), SMALL_RIDGE)
         if large:
+            self._shrink = np.ones(len(used))
             scaling = sparse.diags_array(scale)
             self._solve = _SparseSolver(scaling @ a @ scaling + sparse.diags_array(diagonal))
             return
         self._matrix = dense(a) * scale[:, None]
         self._matrix *= scale
         self._matrix[np.diag_indices(len(used))] += diagonal
+        self._shrink = 1 / np.maximum(abs(self._matrix).max(axis=0, initial=0) / _LONGEST, 1)
+        self._matrix *= self._shrink
         self._ranked = ranked and not ridge
         self._solve = self._regular() or self._singular
 
@@ -56,8 +62,8 @@ class Solver:
         """Weights of the shape of b, which may have a column for each of several signals."""
         if not np.isfinite(b).all():
             raise InputError(_OVERFLOW)
-        weights, scale = np.zeros(b.shape), self._scale.reshape(-1, *[1] * (b.ndim - 1))
-        weights[self._used] = scale * self._solve(scale * b[self._used])
+        weights = np.zeros(b.shape)
+        weights[self._used] = (self._solve((b[self._used].T * self._scale).T).T * self._scale * self._shrink).T
         return weights
 
     def _regular(self) -> Callable[[Floats], Floats] | None:

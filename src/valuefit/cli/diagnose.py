@@ -32,7 +32,7 @@ def diagnose(
         features: Such as identity, "tiles(8, 6)", or module:name.
         discount: γ. The default is the model's or the problem's own.
         trace_decay: λ.
-        policy: The policy to evaluate: a model file, module:name, or a list of probabilities such as [0, 1].
+        policy: The policy to evaluate: a model file, module:name, or a list of probabilities such as [0.2, 0.8].
         of: states for V, or actions for Q.
         model: A model file, whose features and settings are used. A controller is judged at its greedy policy.
         distribution: For a FiniteMDP, how often each state is sampled, as in 2,1.

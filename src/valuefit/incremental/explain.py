@@ -74,7 +74,7 @@ def _diagnosis(learner: Any, data: Transitions | None) -> Any:
     try:
         evidence = diagnosis.evidence_in(data if kept.all() else data[kept], **settings)
         if target == codes.GREEDY and evidence.ratio is not None:
-            evidence = dataclasses.replace(evidence, ratio=(evidence.ratio > 0) * 1.0)
+            evidence = dataclasses.replace(evidence, ratio=np.sign(evidence.ratio))
         return diagnosis.of_data(evidence, _MOST_ACTIVE)
     except InputError:
         return None

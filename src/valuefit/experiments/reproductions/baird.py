@@ -47,7 +47,12 @@ def run(seed: int, quick: bool) -> Reproduction:
     ):
         steps, weights, failure = track(kind(Lookup(table_of_features), **settings), data, len(data) // 100)  # type: ignore[arg-type]
         largest = abs(weights @ table_of_features.reshape(-1, weights.shape[1]).T).max(axis=1)
-        third.semilogy(steps, largest, "-" if settings is predicting else "--", label=kind.__name__ + (", stopped" if failure else ""))
+        third.semilogy(
+            steps,
+            largest,
+            "-" if settings is predicting else "--",
+            label=kind.__name__ + (", stopped" if failure else ""),
+        )
         name = f"largest value of {kind.__name__} after {len(data):,} sampled steps, default step size"
         table.append((name, outcome(failure, largest[-1]), expected))
     third.set(title="sampled, default step sizes", xlabel="steps", ylabel="largest value (the truth is 0)")

@@ -20,7 +20,7 @@ def run(seed: int, quick: bool) -> Reproduction:
     problem, runs = BoyanChain(), 3 if quick else 30
     episodes = np.unique(np.geomspace(3, 1000 if quick else 10_000, 15).round().astype(int))
     settings: dict[str, Any] = {"features": problem.features(), "discount": 1.0, "trace_decay": _TRACE_DECAY}
-    makers = {
+    makers: dict[str, Any] = {
         "LSTD": lambda: LSTD(**settings),
         "TD, default step size": lambda: TD(**settings),
         "TD, α = 0.1": lambda: TD(**settings, step_size=0.1),

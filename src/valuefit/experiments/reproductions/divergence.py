@@ -1,5 +1,7 @@
 """Two states and one weight: whether TD converges depends on how the states are sampled."""
 
+from typing import Any
+
 import numpy as np
 from scipy import optimize
 
@@ -24,8 +26,8 @@ def run(seed: int, quick: bool) -> Reproduction:
     def drift(share: float) -> float:
         return -mdp.analyze(features, distribution=[share, 1 - share]).a.item()
 
-    rows = []
-    cases = ("on-policy", mdp.stationary_distribution(), -4 / 9), ("sampled (2/3, 1/3)", [2 / 3, 1 / 3], 2 / 9)
+    rows: list[dict[str, Any]] = []
+    cases: Any = ("on-policy", mdp.stationary_distribution(), -4 / 9), ("sampled (2/3, 1/3)", [2 / 3, 1 / 3], 2 / 9)
     for axes, (name, distribution, published) in zip(panels, cases, strict=True):
         data = mdp.sample(20_000 if quick else 40_000, distribution, seed=derive(seed, len(rows)))
         rows.append({"quantity": f"expected drift, {name}", "ours": drift(distribution[0]), "reference": published})

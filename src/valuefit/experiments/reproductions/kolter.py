@@ -29,14 +29,14 @@ def run(seed: int, quick: bool) -> Reproduction:
 
     rows = []
     for stream, (share, reference) in enumerate(_REFERENCE.items()):
-        answer, warned = sampled(share, stream)
+        answer, warns = sampled(share, stream)
         rows.append(
             {
                 "quantity": f"fixed point at p = {share}",
                 "ours": exact(share),
                 "reference": reference,
                 f"LSTD on {count:,} rows": answer,
-                "diagnose warns": "yes" if warned else "no",
+                "diagnose warns": "yes" if warns else "no",
             }
         )
     pole = optimize.brentq(lambda share: mdp.analyze(features, distribution=[share, 1 - share]).a.item(), 0.5, 0.9)

@@ -39,7 +39,11 @@ def run(seed: int, quick: bool) -> Reproduction:
             mean = Estimate.of_mean(steps)
             rows.append(
                 {"features": name, "episodes": episodes, "steps balanced": mean.estimate, "low": mean.low}
-                | {"high": min(mean.high, 3000.0), "worst run": steps.min(), "impossible values": impossible.mean()}
+                | {
+                    "high": min(mean.high or 0.0, 3000.0),
+                    "worst run": steps.min(),
+                    "impossible values": impossible.mean(),
+                }
                 | {"reference": _REFERENCE.get((name, episodes))}
             )
         means, low, high = ([row[key] for row in rows[-len(sizes) :]] for key in ("steps balanced", "low", "high"))
