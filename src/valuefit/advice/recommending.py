@@ -27,6 +27,8 @@ from valuefit.features.choice import as_features
 _HELD_OUT = 0.4
 _SHARE_CHOOSING = 0.7
 _SHOWN_RULES = 20
+_MOST_NUMBERS = 3_000_000
+"""Rows times columns, in a regression over quantities."""
 _AMPLE_ROWS, _AMPLE_A_CELL = 250_000, 200
 """A policy that was fitted to so many rows, and so many for each cell, would gain little from a refit."""
 
@@ -127,7 +129,11 @@ def recommend(
     if sample.blocked:  # the first state may never come again, so its block must be among those that give the value
         units = np.append(0, units[units != 0])
     count = max(round(_HELD_OUT * len(units)), 1)
-    learning, held = sample.only(units[count:]), sample.only(units[:count])
+    most = (
+        len(units) if sample.labelled.all() else len(units) * _MOST_NUMBERS // len(sample) // (len(sample.labelled) + 1)
+    )
+    fitted, count = units[count:][: max(most, 1)], min(count, max(most, 1))
+    learning, held = sample.only(fitted), sample.only(units[:count])
     trials = choosing.tried(listed, learning, data, seed, lambda share, doing: step(_SHARE_CHOOSING * share, doing))
     chosen = choosing.best(trials)
 
@@ -139,8 +145,10 @@ def recommend(
     note = (
         f"The figures come from {count:,} of the {len(units):,} {unit}, which were used neither to fit nor to choose."
     )
-    if refit and not ample:
+    if refit and not ample and most >= len(units):
         policy, shift = _refitted(tested, chosen, Learner(sample, data, seed))
+    if count + len(fitted) < len(units):
+        note += f" To bound memory, {len(fitted):,} others were fitted to, and the rest left out."
     if policy is not tested:
         note += f" The policy is a refit to all {unit}; the intervals are stretched to allow for what that changed."
     policy.fitted_on_ = tested.fitted_on_ = sample.digest
@@ -148,7 +156,7 @@ def recommend(
     step(0.9, f"valuing it on held-out {unit}")
     comparison = compare(held, choices(tested, held), data.costs, shift=shift)
     comparison = dataclasses.replace(comparison, notes=(note, *comparison.notes))
-    split = {"unit": unit, "fitted": len(units) - count, "held_out": count}
+    split = {"unit": unit, "fitted": len(fitted), "held_out": count}
     return Advice(policy, tested, comparison, chosen, trials, split, getattr(data, "counts", None))
 
 

@@ -123,7 +123,7 @@ def compare(sample: Sample, chances: Any, costs: bool, doubt: str = "", shift: f
     if value.doubt:
         stopped = evaluator.solve(chances, stops=beyond(sample)).values[sample.starts].mean()
         value = dataclasses.replace(value, value=min(value.value, stopped))
-    scores = [value, current, value - current]
+    scores, shifts = [value, current, value - current], [shift]
     if not sample.labelled.all():
         # Cells of another size show how much the answer owes to the cells.
         other = Evaluator(sample, evaluator.relevance, _COARSER)
@@ -132,10 +132,12 @@ def compare(sample: Sample, chances: Any, costs: bool, doubt: str = "", shift: f
             dataclasses.replace(each, slack=each.slack + abs(each.value - coarse) / 2)
             for each, coarse in zip(scores, (policy, practice, policy - practice), strict=True)
         ]
+        # Smaller cells still would move it further the same way.
+        shifts.append(shift + float(value.value - policy) / 2)
     low, high = sample.limits
     worth, now = scores[0].estimate(sample.limits), scores[1].estimate(sample.limits)
     gain = dataclasses.replace(scores[2], value=worth.estimate - now.estimate).estimate((low - high, high - low))
-    methods, notes, shifts = {"fitted_q": worth}, [], [shift]
+    methods, notes = {"fitted_q": worth}, []
     if sample.probability is not None:
         methods |= importance_estimates(sample, chances[sample.here, sample.action] / sample.probability, found)
         if _disjoint(worth, check := methods["doubly_robust"]):
