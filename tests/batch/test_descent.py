@@ -1,3 +1,5 @@
+import functools
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -71,7 +73,8 @@ def product_gradient(weights, state):
 
 def test_a_saddle_is_told_from_a_minimum():
     states = np.linspace(-1, 1, 9)
-    model = vf.Descent(vf.Differentiable(product, product_gradient, [0.0, 0.0])).fit(states, 4 + 6 * states)
+    uncompiled = map(functools.partial, (product, product_gradient))
+    model = vf.Descent(vf.Differentiable(*uncompiled, [0.0, 0.0])).fit(states, 4 + 6 * states)
     assert (model.iterations_, model.optimality_.verdict) == (0, "not a minimum")
     crossed = -6 * np.mean(states**2)
     assert model.optimality_.curvature == pytest.approx(np.linalg.eigvalsh([[-8, crossed], [crossed, 0]]))

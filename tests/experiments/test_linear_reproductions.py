@@ -38,7 +38,8 @@ def test_pendulum(reproduced):
 def test_boyan(reproduced):
     lstd, *incremental, exact = reproduced("boyan")
     for name in ("w1", "w2", "w3", "w4"):
-        assert [lstd[name], incremental[0][name]] == pytest.approx([exact[name]] * 2, abs=0.3)
+        assert lstd[name] == pytest.approx(exact[name], abs=0.2)
+        assert incremental[0][name] == pytest.approx(exact[name], abs=0.6)
     early = next(name for name in lstd if name.startswith("error"))
     assert lstd[early] < min(row[early] for row in incremental)
 

@@ -29,7 +29,7 @@ def run(seed: int, quick: bool) -> Reproduction:
     rows: list[dict[str, Any]] = []
     cases: Any = ("on-policy", mdp.stationary_distribution(), -4 / 9), ("sampled (2/3, 1/3)", [2 / 3, 1 / 3], 2 / 9)
     for axes, (name, distribution, published) in zip(panels, cases, strict=True):
-        data = mdp.sample(20_000 if quick else 40_000, distribution, seed=derive(seed, len(rows)))
+        data = mdp.sample(40_000, distribution, seed=derive(seed, len(rows)))
         rows.append({"quantity": f"expected drift, {name}", "ours": drift(distribution[0]), "reference": published})
         for kind in (TD, GradientTD):
             steps, weights, failure = track(kind(Lookup(features), **settings), data)  # type: ignore[arg-type]
