@@ -84,7 +84,7 @@ def test_with_no_action_signals_are_forecast(run, tmp_path):
     times = np.datetime64("2024-01-01", "us") + hours.astype("timedelta64[h]")
     frame = pl.DataFrame({"when": times, "load": np.sin(hours * np.pi / 12)})
     frame.write_csv("log.csv")
-    flags = "--state load --reward load --time when --discount 0 0.9"
+    flags = "--state load --reward load --time when --discount 0,0.9"
     result = json.loads(run(f"fit log.csv {flags} --out model.vf --report page.html --json"))
     assert result["rmse"] < 0.01 * result["same_as_now"] and "same as now" in (tmp_path / "page.html").read_text(
         "utf-8"
@@ -117,7 +117,7 @@ def test_a_folder_of_shards_is_fitted_as_asked(run, tmp_path):
         ("--report missing/page.html", "does not exist"),
         ("--approximator tre", "Did you mean 'tree'"),
         ("--method sarsa", "Unknown method"),
-        ("0.5", "discount must be"),
+        ("--seed=-1", "seed must be"),
     ],
 )
 def test_a_bad_option_is_one_message_and_loses_nothing(command, tmp_path, flags, message):

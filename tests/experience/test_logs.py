@@ -86,6 +86,7 @@ def test_every_kind_of_source_gives_the_same(read):
         ("bus;day;miles;action;cost\na;1;1.234;x;1\na;2;2.345;x;1\n", {}, "decimals or thousands"),
         (CLEAN.encode("utf-16"), {}, "not UTF-8"),
         (HEADER, {}, "no rows"),
+        pytest.param(HEADER.strip() + ",x" * 10_000 + "\n" * 100_000, {}, "far fewer cells", id="wide and empty"),
     ],
 )
 def test_a_fault_is_named_with_its_row(read, text, changes, message):
@@ -96,6 +97,11 @@ def test_a_fault_is_named_with_its_row(read, text, changes, message):
 def test_labels_that_look_alike_are_pointed_out(read):
     assert "'Keep' and 'keep'" in str(read(CLEAN.replace("keep", "Keep", 1)).counts)
     assert "alike" not in str(read(CLEAN).counts)
+
+
+def test_a_time_too_large_for_numpy_still_orders_the_rows():
+    frame = pd.DataFrame({"t": [2**71, 2**70], "s": [2.0, 1.0], "r": [0, 0]})
+    assert vf.read_log(frame, state="s", reward="r", time="t").state.tolist() == [1.0]
 
 
 def test_an_episode_ends_only_where_the_user_says(read):

@@ -18,7 +18,7 @@ def fit(
     /,
     *,
     columns: LogOptions | None = None,
-    discount: Annotated[list[float], Parameter(consume_multiple=True)],
+    discount: str,
     out: Path | None = None,
     report: Path | None = None,
     approximator: str | None = None,
@@ -34,7 +34,7 @@ def fit(
 
     Args:
         log: A CSV, TSV, gzip or Parquet file, or a folder of Parquet shards.
-        discount: γ: how much a step's delay leaves of a reward. Forecasts take several.
+        discount: γ: how much a step's delay leaves of a reward. Forecasts take several, as 0.9,0.99.
         out: The model file to write.
         report: An HTML page to write.
         approximator: table, linear, network, tree, extra-trees, boosting or neighbors. The default is to choose.
@@ -47,12 +47,12 @@ def fit(
         json: Print the result as JSON.
     """
     from valuefit.core import files
-    from valuefit.experiments.methods import parse_features
+    from valuefit.experiments.methods import parse_features, parse_value
 
     refuse_overwriting([out, report], [log])
     for path in filter(None, (out, report)):
         files.check_writable(path)
-    settings = {"discount": discount[0] if len(discount) == 1 else discount}
+    settings = {"discount": parse_value(discount)}
     settings |= {"features": parse_features(features)} if features else {}
     if log.is_dir() or scheduler is not None or workers is not None:
         if report is not None or approximator not in (None, "linear"):

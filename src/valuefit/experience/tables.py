@@ -22,6 +22,9 @@ from valuefit.core.errors import InputError, unknown
 
 MOST_BYTES = 2**32
 """The most text that one file may hold, once unpacked."""
+MOST_CELLS = 2**29
+"""The most that one Parquet file may hold."""
+_MOST_COLUMNS, _MOST_UNWRITTEN_CELLS = 20_000, 2**24
 _LINES_ABOVE_HEADER = 30
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 20, 4096
 _PARQUET = (".parquet", ".pq")
@@ -76,14 +79,22 @@ def read_table(source: Any, wanted: Sequence[str]) -> Table:
     path = Path(source)
     try:
         if path.suffix.lower() in _PARQUET:
-            with path.open("rb") as file:
-                return _without_empty_rows(_of_frame(pl.read_parquet(file), str(path)))
+            return _without_empty_rows(_of_frame(_parquet(path), str(path)))
         return _without_empty_rows(_of_text(_text(path), wanted, str(path)))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8, or name it .gz or .parquet.") from None
     except (OSError, EOFError, zlib.error, csv.Error, *_FAULTS) as error:
         reason = getattr(error, "strerror", None) or str(error).strip().partition("\n")[0]
         raise InputError(f"Cannot read {path}: {reason}.") from None
+
+
+def _parquet(path: Path) -> pl.DataFrame:
+    """A few bytes can stand for any number of rows, so the footer is read first."""
+    with path.open("rb") as file:
+        frame = pl.scan_parquet(file)
+        if (cells := frame.select(pl.len()).collect().item() * len(frame.collect_schema())) > MOST_CELLS:
+            raise InputError(f"{path} holds {cells:,} cells, past the limit of {MOST_CELLS:,}. Fit it as shards.")
+        return frame.collect()
 
 
 def _text(path: Path) -> io.BytesIO:
@@ -123,6 +134,10 @@ def _of_text(text: io.BytesIO, wanted: Sequence[str], source: str) -> Table:
         raise InputError(f"{source} is empty.")
     number, separator, names = header
     body = text.getvalue()[sum(len(line.encode()) for line in lines[:number]) :]
+    if len(names) > _MOST_COLUMNS:
+        raise InputError(f"{source} has {len(names):,} columns, past the limit of {_MOST_COLUMNS:,}.")
+    if len(names) * body.count(b"\n") > len(body) + _MOST_UNWRITTEN_CELLS:
+        raise InputError(f"{source}: most rows have far fewer cells than the {len(names):,} of the header.")
     try:
         frame = pl.read_csv(body, has_header=False, separator=separator, infer_schema=False)
     except _FAULTS:

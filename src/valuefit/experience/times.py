@@ -26,7 +26,7 @@ _FORMAT_HINT = "--time-format (time_format=), such as %d/%m/%Y"
 def readings(cells: Cells, name: str, time_format: str | None) -> list[np.ndarray]:
     """The column as numbers or `datetime64`: one reading, or two where day and month could be either way round."""
     column = cells.table.column(name)
-    if column.dtype.is_temporal() or column.dtype.is_integer():
+    if column.dtype.is_temporal() or (column.dtype.is_integer() and "128" not in str(column.dtype)):
         cells.require(column, column.is_not_null().to_numpy(), "")
         dated = column.dtype in (pl.Date, pl.Datetime)
         return [(column.cast(pl.Datetime("us")) if dated else column.to_physical()).to_numpy()]
