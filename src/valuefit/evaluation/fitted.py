@@ -189,7 +189,7 @@ class Evaluator:
         if not self._sound(found):
             return self._flat.solve(chances, stops)
         # A guessed action may be out by as much as actions differ, and an unknown state by as much as states do.
-        practice, guesses = self.practice, max(found.visits @ guessed, 1e-300)
+        practice, guesses = self.practice, max(float(found.visits @ guessed), 1e-300)
         effect = max(math.sqrt(max(practice.noise - found.noise, 0.0)), _LEAST_STAKES * practice.stakes)
         lost = float(np.clip(found.visits @ self.unknown / guesses, 0.0, 1.0))
         return dataclasses.replace(found, stakes=lost * practice.stakes + (1 - lost) * effect)
