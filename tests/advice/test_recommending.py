@@ -28,6 +28,7 @@ def test_engines_are_replaced_near_the_best_mileage(engines):
     assert problem.value(advice.policy) < 1.02 * problem.best
     assert advice.value.low <= problem.value(advice.policy) <= advice.value.high
     assert (advice.verdict, advice.refit) == ("better", True)
+    assert [rule["action"] for rule in advice.as_dict()["policy"]] == ["keep", "replace"]
     assert all(words in str(advice) for words in ("mileage >", "refit", "all that the decision-maker saw"))
 
 

@@ -48,7 +48,7 @@ def coverage(policy: SupportedPolicy) -> dict[str, Any]:
 
 def coverage_text(policy: SupportedPolicy) -> str:
     return (
-        "Of the logged rows, {choice:.0%} lie where the log supports a choice of action, {thin:.0%} where it is too "
+        "Of the logged rows, {choice:.0%} lie where the log supports a choice of action, {thin:.1%} where it is too "
         "thin to leave the usual one, and {agreement:.0%} took the policy's action."
     ).format(**coverage(policy))
 
@@ -74,7 +74,8 @@ def rules(policy: SupportedPolicy, most: int) -> tuple[list[Rule], int]:
 
 def caption(policy: SupportedPolicy, shown: int, total: int) -> str:
     some = f" These are the {shown:,} commonest of {total:,} rules." * (shown < total)
-    rough = " They outline the policy, which also varies within each." * (policy.model_ is not None)
+    varies = policy.model_ is not None and not policy.cells_.labelled.all()
+    rough = " They outline the policy, which also varies within each." * varies
     return (some + rough).strip()
 
 

@@ -16,6 +16,8 @@ from valuefit.experience.columns import identities
 _MOST_ROUNDS = 100
 _POOLED = 5.0
 """An action's variance in a cell is taken with this many rows' worth of its variance overall."""
+_NOISE = 2.0
+"""Standard errors. Among so many cells, some stray this far by chance."""
 _NEARLY_ONE = 1 - 1e-9
 
 
@@ -66,7 +68,8 @@ class Table:
         shares = min(sample.discount, _NEARLY_ONE) * going / counts.ravel()[self.pair]
         moves = sparse.csr_array((shares, (self.pair, node[sample.there])), shape=(counts.size, len(cell)))
         reward = self._total(lessons.surprise) / counts
-        trust, penalty = counts / (counts + prior), caution * self._excess_error(lessons.surprise, reward)
+        trust, error = counts / (counts + prior), self._errors(lessons.surprise, reward)
+        penalty = caution * np.maximum(error - error[np.arange(len(error)), self.usual][:, None], 0.0)
         # An action logged at the bad end of a cell, such as a repair, need not gain as much in the rest of it.
         places = self._total(lessons.guess[sample.here]) / counts
         penalty += np.maximum(places[np.arange(len(places)), self.usual][:, None] - places, 0.0) * (self.counts > 0)
@@ -89,7 +92,9 @@ class Table:
             choice = np.where(better, scores.argmax(axis=1), choice)
         mixed = (self.counts * plain).sum(axis=1, keepdims=True) / self.counts.sum(axis=1, keepdims=True)
         values = self.mean_guess(lessons)[:, None] + mixed + trust * (plain - mixed) - penalty
-        return np.where(self.open(support), values, -np.inf)
+        values = np.where(self.open(support), values, -np.inf)
+        on_a_line = sample.labelled.tolist() == [False]
+        return _without_islands(values, penalty, error, self.counts.sum(axis=1)) if on_a_line else values
 
     @functools.cached_property
     def _nodes(self) -> tuple[Ints, Ints, Ints]:
@@ -104,9 +109,30 @@ class Table:
     def _total(self, terms: Floats | None) -> Floats:
         return np.bincount(self.pair, terms, self.shape[0] * self.shape[1]).reshape(self.shape).astype(float)
 
-    def _excess_error(self, terms: Floats, means: Floats) -> Floats:
+    def _errors(self, terms: Floats, means: Floats) -> Floats:
         squares, freedom = self._total((terms - means.ravel()[self.pair]) ** 2), np.maximum(self.counts - 1, 0)
         overall = squares.sum() / max(freedom.sum(), 1)
         of_action = (squares.sum(axis=0) + overall) / (freedom.sum(axis=0) + 1)
-        error = np.sqrt((squares + _POOLED * of_action) / (freedom + _POOLED) / np.maximum(self.counts, 1))
-        return np.maximum(error - error[np.arange(len(error)), self.usual][:, None], 0.0)
+        return np.sqrt((squares + _POOLED * of_action) / (freedom + _POOLED) / np.maximum(self.counts, 1))
+
+
+def _without_islands(values: Floats, penalty: Floats, errors: Floats, rows: Ints) -> Floats:
+    """Along a line of cells, a stretch takes the action on both sides of it, unless the log shows that is worse.
+
+    The two actions' values there, which differ by no more than their noise, change places.
+    """
+    cells = np.arange(len(values))
+    for _ in cells:
+        own = values.argmax(axis=1)
+        starts = np.flatnonzero(np.diff(own, prepend=-1))
+        run = np.searchsorted(starts, cells, side="right") - 1
+        before, after = np.append(-1, own[starts[:-1]]), np.append(own[starts[1:]], -2)
+        around = np.where(before == after, before, own[starts])[run]
+        plain = values + penalty
+        loss = np.bincount(run, rows * (plain[cells, own] - plain[cells, around]))
+        noise = np.sqrt(np.bincount(run, rows**2 * (errors[cells, own] ** 2 + errors[cells, around] ** 2)))
+        if not len(weak := np.flatnonzero((before == after) & (loss < _NOISE * noise))):
+            break
+        at = np.flatnonzero(run == weak[loss[weak].argmin()])
+        values[at, own[at]], values[at, around[at]] = values[at, around[at]], values[at, own[at]]
+    return values
