@@ -190,3 +190,10 @@ def test_one_seed_gives_one_model(name):
     data = smooth_data(100)
     first, second = (vf.FittedQ(name, discount=0.5, iterations=2, seed=1).fit(data) for _ in range(2))
     assert (first.action_values(data.state) == second.action_values(data.state)).all()
+
+
+@pytest.mark.parametrize("regressor", [ensemble.ExtraTreesRegressor(5, min_samples_leaf=5), "neighbors"], ids=repr)
+def test_the_pendulum_is_balanced_from_random_episodes(regressor):
+    pendulum = vf.problems.InvertedPendulum(horizon=300)
+    model = vf.FittedQ(regressor, iterations=30, seed=0).learn(pendulum, episodes=1000)
+    assert vf.evaluate(model, pendulum, 5).estimate == 0  # a fall pays −1; random actions fall within about 9 steps

@@ -24,7 +24,6 @@ from valuefit.incremental.rules import Backward
 from valuefit.incremental.schedules import Adaptive
 
 _ADAPTIVE_RATE = 0.05
-_TARGET_EVERY = 50
 _EVERY = 4
 _NETWORK_WARMUP = 1000
 
@@ -113,7 +112,8 @@ class Replaying(Learner):
         warmup = _NETWORK_WARMUP if isinstance(self.features_, Network) else 0
         memory.warmup = warmup if settings.warmup is None else settings.warmup
         if isinstance(store, MiniBatch):
-            store.period = settings.target_every or _TARGET_EVERY
+            steps_an_update = memory.every or settings.batch_size
+            store.period = settings.target_every or nonlinear_defaults.target_every(self.planned_, steps_an_update)
 
     def _store(self) -> Any:
         return self._shared

@@ -32,8 +32,8 @@ class Trial:
     behavior: Any = None
     start: Any = None
     steps: int = 300_000
-    rate: float = 0.02
-    decay: float = 0.1
+    rate: float = 0.05
+    decay: float = 1.0
     """The step size is `rate` / (1 + `decay` · stage), over the squared size of the largest tangent."""
 
 
@@ -48,10 +48,10 @@ def random_model(approximator: str) -> Trial:
     moves = np.concatenate([0.8 * random.dirichlet(np.ones(4), (5, 2)), np.full((5, 2, 1), 0.2)], axis=2)
     rewards = random.uniform(0, 1, (5, 1)) + np.array([[1, 0], [1, 0], [0, 1], [0, 1], [0, 0]])
     mdp, name = FiniteMDP(moves, rewards, 0.8, terminal=4), "a random model"
-    policies = {"policy": np.array([0.35, 0.65]), "behavior": np.array([0.5, 0.5])}
+    policies: dict[str, Any] = {"policy": np.array([0.35, 0.65]), "behavior": np.array([0.5, 0.5])}
     if approximator == "non-linear":
         network = Network(8, "tanh", "sgd", precision="double")
-        return Trial(name, mdp, network, lambda _: np.eye(5), rate=0.01, **policies)
+        return Trial(name, mdp, network, lambda _: np.eye(5), rate=0.02, **policies)
     sloping = [[1.0, -1.0], [1.0, -0.6], [1.0, 0.6], [1.0, 1.0], [0.0, 0.0]]
     return _linear(name, mdp, np.eye(5) if approximator == "table" else sloping, **policies)
 
@@ -60,13 +60,13 @@ def two_states() -> Trial:
     """Values w and 2w, with an action that leads to each. The policy favours the second, and the data the first."""
     mdp = FiniteMDP([np.eye(2)] * 2, 0.0, 10 / 11, horizon=100)
     policies = {"policy": np.array([1 / 6, 5 / 6]), "behavior": np.array([2 / 3, 1 / 3])}
-    return _linear("two states", mdp, [[1], [2]], start=1.0, **policies)
+    return _linear("two states", mdp, [[1], [2]], start=1.0, decay=0.1, **policies)
 
 
 def two_actions() -> Trial:
     """The same for control: one state, whose actions have the values w and 2w."""
     mdp = FiniteMDP(np.ones((1, 2, 1)), 0.0, 10 / 11, horizon=100)
-    return _linear("two actions", mdp, [[[1], [2]]], start=1.0, behavior=np.array([2 / 3, 1 / 3]))
+    return _linear("two actions", mdp, [[[1], [2]]], start=1.0, decay=0.1, behavior=np.array([2 / 3, 1 / 3]))
 
 
 def gordon() -> Trial:
@@ -117,10 +117,11 @@ def spiral(actions: int = 2) -> Trial:
     moves = np.stack([stay, move], axis=1) if actions == 2 else (stay + move) / 2
     mdp = FiniteMDP(moves, 0.0, 0.9, horizon=100)
     features = Differentiable(spiral_value, spiral_gradient, [0.0]).fitted(mdp.states, np.arange(3.0)[:, None])
+    _ = features.compiled  # once, for all the learners' copies
 
     def tangents(learner: Any) -> Floats:
         weights = getattr(learner, "weights_", [0.0])
         return np.array([[spiral_gradient(weights, state)] for state in range(3)])  # type: ignore[arg-type]
 
     behavior = np.array([0.55, 0.45]) if actions == 2 else None
-    return Trial("the spiral", mdp, features, tangents, behavior=behavior, steps=120_000, rate=0.05, decay=0.001)
+    return Trial("the spiral", mdp, features, tangents, behavior=behavior, steps=120_000, decay=0.001)

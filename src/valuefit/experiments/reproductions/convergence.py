@@ -164,7 +164,8 @@ def observe(method: Method, trial: Trial, seed: int) -> Observation:
         evidence = f"on {trial.name}, the greedy policy changes at {switches} of the last {len(late) - 1} readings"
         return Observation(CHATTERS, evidence, path)
     tangents, values = path[0]
-    share = _distance(method, trial, *path[-1]) / _distance(method, trial, tangents, values * (not method.solves))
+    start = np.full_like(values, trial.start or 0.0) if method.solves else values
+    share = _distance(method, trial, *path[-1]) / _distance(method, trial, tangents, start)
     evidence = f"on {trial.name}, {share:.1%} of the way to its fixed point is left"
     return Observation(CONVERGES if share <= _NEAR else UNSETTLED, evidence, path, share)
 
