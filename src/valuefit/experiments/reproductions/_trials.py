@@ -60,13 +60,15 @@ def two_states() -> Trial:
     """Values w and 2w, with an action that leads to each. The policy favours the second, and the data the first."""
     mdp = FiniteMDP([np.eye(2)] * 2, 0.0, 10 / 11, horizon=100)
     policies = {"policy": np.array([1 / 6, 5 / 6]), "behavior": np.array([2 / 3, 1 / 3])}
-    return _linear("two states", mdp, [[1], [2]], start=1.0, decay=0.1, **policies)
+    return _linear("two states", mdp, [[1], [2]], start=1.0, rate=0.006, decay=0.002, **policies)
 
 
 def two_actions() -> Trial:
     """The same for control: one state, whose actions have the values w and 2w."""
     mdp = FiniteMDP(np.ones((1, 2, 1)), 0.0, 10 / 11, horizon=100)
-    return _linear("two actions", mdp, [[[1], [2]]], start=1.0, decay=0.1, behavior=np.array([2 / 3, 1 / 3]))
+    return _linear(
+        "two actions", mdp, [[[1], [2]]], start=1.0, rate=0.006, decay=0.002, behavior=np.array([2 / 3, 1 / 3])
+    )
 
 
 def gordon() -> Trial:

@@ -1,6 +1,7 @@
 """Which methods converge with which approximator: each cell is run, and judged from its values alone."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -176,34 +177,37 @@ def cell(method: Method, approximator: str, seed: int, quick: bool) -> Observati
     return max(seen, key=lambda each: (VERDICTS.index(each.verdict), each.share), default=None)
 
 
+def _drawn(cells: dict[tuple[str, str], Observation]) -> Any:
+    """A panel for each cell that takes more than one solve."""
+    staged = {place: seen for place, seen in cells.items() if len(seen.path) > 1}
+    names = list(dict.fromkeys(name for name, _ in staged))
+    figure, panels = new_figure(len(names), len(APPROXIMATORS), panel=(3.8, 1.5))
+    for (name, approximator), axes in zip(itertools.product(names, APPROXIMATORS), panels.flat, strict=True):
+        if (seen := staged.get((name, approximator))) is None:
+            axes.set_axis_off()
+            continue
+        lines = np.array([values.ravel() for _, values in seen.path])
+        axes.plot(lines[:, lines.any(axis=0)], linewidth=0.9)
+        axes.set_title(f"{name}, {approximator}: {seen.verdict}", fontsize=9)
+        axes.tick_params(labelsize=7)
+    figure.suptitle("The values in each cell's worst trial")
+    figure.supxlabel("stage of learning", fontsize=9)
+    return figure
+
+
 def run(seed: int, quick: bool) -> Reproduction:
-    rows = []
-    figure, panels = new_figure(len(METHODS), len(APPROXIMATORS), panel=(3.8, 1.5))
-    for method, row in zip(METHODS, panels, strict=True):
-        for approximator, theory, axes in zip(APPROXIMATORS, method.theory, row, strict=True):
-            seen = cell(method, approximator, seed, quick)
-            observed = "–" if seen is None else seen.verdict
+    rows, cells = [], {}
+    for method in METHODS:
+        for approximator, theory in zip(APPROXIMATORS, method.theory, strict=True):
+            observed, evidence = "–", "does not apply"
+            if (seen := cell(method, approximator, seed, quick)) is not None:
+                cells[method.name, approximator], observed, evidence = seen, seen.verdict, seen.evidence
             if theory == DIVERGES != observed:
                 observed = "no guarantee; not observed"
-            evidence = "does not apply" if seen is None else seen.evidence
-            rows.append(
-                {
-                    "method": method.name,
-                    "approximator": approximator,
-                    "theory": theory,
-                    "observed": observed,
-                    "worst trial": evidence,
-                }
-            )
-            if seen is None:
-                axes.set_axis_off()
-                continue
-            axes.plot([values.ravel() for _, values in seen.path], "-" if len(seen.path) > 1 else "o", linewidth=0.9)
-            axes.set_title(f"{method.name}, {approximator}: {seen.verdict}", fontsize=9)
-            axes.tick_params(labelsize=7)
-    figure.suptitle("The values at each stage of each cell's worst trial")
+            place = {"method": method.name, "approximator": approximator}
+            rows.append(place | {"theory": theory, "observed": observed, "worst trial": evidence})
     notes = [
         f"{CONVERGES} ends within {_NEAR:.0%} of the first distance to its own fixed point; {CHATTERS} stays bounded "
         f"and keeps switching; {DIVERGES} diverges; {UNSETTLED} does none of these in the time given."
     ]
-    return Reproduction("What converges", rows, {"convergence": figure}, notes)
+    return Reproduction("What converges", rows, {"convergence": _drawn(cells)}, notes)
