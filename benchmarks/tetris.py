@@ -15,7 +15,6 @@ from pathlib import Path
 from timing import QUICK, Row, built, one_core, report
 
 import valuefit as vf
-from valuefit.approximators.given import LinearPolicy
 from valuefit.experiments.reproductions.tetris import DT_10
 from valuefit.problems import Tetris
 
@@ -39,7 +38,7 @@ def interval(lines, games):
 def speed(games):
     one_core()
     theirs, their_rate = referee(DT_10, games, seed=1)
-    player = LinearPolicy(GAME, DT_10)
+    player = vf.LinearPolicy(GAME, DT_10)
     vf.evaluate(player, GAME, 2, max_steps=10)
     start = time.perf_counter()
     ours = vf.evaluate(player, GAME, 5 * games).estimate

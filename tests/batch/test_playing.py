@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import valuefit as vf
 from valuefit import features, problems
-from valuefit.approximators.given import LinearPolicy
 from valuefit.batch.branching import Places, Runner
 from valuefit.batch.ranking import Choices
 from valuefit.batch.searching import Search
 from valuefit.core import executors
+from valuefit.experiments.reproductions import reproduce
 
 BOTH = pytest.mark.parametrize("kind", [vf.LambdaPolicyIteration, vf.RolloutPolicyIteration])
 SMALL = problems.Tetris(6)
@@ -96,7 +96,7 @@ def rolled():
 def test_roll_outs_and_search_beat_dellacheries_hand_tuned_weights(rolled):
     assert [each["stage"] for each in rolled.rounds_] == ["roll-outs"] * 6 + ["search"] * 12
     assert rolled.weights_.shape == (9,) and rolled.steps_ <= 4e6
-    assert vf.evaluate(rolled, SMALL, 4000).low > vf.evaluate(LinearPolicy(SMALL, DELLACHERIE), SMALL, 4000).high
+    assert vf.evaluate(rolled, SMALL, 4000).low > vf.evaluate(vf.LinearPolicy(SMALL, DELLACHERIE), SMALL, 4000).high
 
 
 def test_a_saved_model_that_has_searched_only_searches_on(rolled, tmp_path):
@@ -137,3 +137,11 @@ def test_a_callback_stops_learning_and_another_problem_is_refused(kind):
 def test_bad_settings_are_named(learner, cause):
     with pytest.raises(vf.InputError, match=cause):
         learner.learn(SMALL, 1000)
+
+
+def test_the_reproduction_sets_each_kind_of_player_beside_its_published_score():
+    rows = {row["player"]: row for row in reproduce("tetris", quick=True).rows}
+    lines = {player: float(row["lines"].replace(",", "")) for player, row in rows.items()}
+    assert lines["published weights (DT-10)"] == pytest.approx(5000, rel=0.15)
+    assert min(lines.values()) > 10
+    assert (rows["risk network"]["kind"], rows["roll-outs"]["kind"]) == ("value function", "only ranks moves")

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 import valuefit as vf
-from valuefit.approximators.given import LinearPolicy
-from valuefit.batch.survival import TetrisValueIteration
 from valuefit.experiments.reproductions.tetris import DT_10
 from valuefit.problems import Tetris
 from valuefit.problems.tetris import risk
@@ -14,11 +12,11 @@ GAME = Tetris(6)
 
 @pytest.fixture(scope="module")
 def model():
-    return TetrisValueIteration(seed=0).learn(GAME, 5e6)
+    return vf.TetrisValueIteration(seed=0).learn(GAME, 3e6)
 
 
 def test_it_beats_the_best_published_weights(model):
-    assert vf.evaluate(model, GAME, 2000).low > 1.2 * vf.evaluate(LinearPolicy(GAME, DT_10), GAME, 2000).high
+    assert vf.evaluate(model, GAME, 2000).low > 1.2 * vf.evaluate(vf.LinearPolicy(GAME, DT_10), GAME, 2000).high
 
 
 def test_values_follow_the_discounted_chance_of_losing(model):
@@ -52,7 +50,7 @@ def test_mirrored_inputs_are_those_of_the_mirrored_board(model):
 
 def test_other_problems_and_heights_are_refused(model):
     with pytest.raises(vf.InputError, match="Tetris"):
-        TetrisValueIteration().learn("mountain-car")
+        vf.TetrisValueIteration().learn("mountain-car")
     with pytest.raises(vf.InputError, match="6 rows"):
         vf.evaluate(model, Tetris(10), 1)
     with pytest.raises(vf.InputError, match="6 rows"):

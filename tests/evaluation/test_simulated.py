@@ -5,13 +5,12 @@ import pytest
 from PIL import Image
 
 import valuefit as vf
-from valuefit.approximators.given import LinearPolicy
 from valuefit.evaluation import filming, simulated
 from valuefit.problems import Tetris
 from valuefit.problems.danger import Danger
 
 DELLACHERIE = [-1, 1, -1, -1, -4, -1, 0, 0, 0]
-PLAYER = LinearPolicy(Tetris(), DELLACHERIE)
+PLAYER = vf.LinearPolicy(Tetris(), DELLACHERIE)
 
 
 class Place(Danger):

@@ -192,7 +192,8 @@ class RolloutPolicyIteration(PlayingLearner):
             tallies = list(on_cores(play, list(enumerate(search.ask()))))
             search.tell([self.sign * splitting.mean(tally) for tally in tallies])
             self.steps_ += POPULATION * steps
-            self._note("search", self._try(problem, search.best, 1, steps), splitting.mean(Tally.of(tallies)))
+            pooled = splitting.mean(Tally.of(tallies)) if splitting.levels.any() else None
+            self._note("search", self._try(problem, search.best, 1, steps), pooled)
             self._set_solution(search.best.reshape(self.solution_.shape))
             yield
 

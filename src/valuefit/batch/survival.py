@@ -21,7 +21,9 @@ from valuefit.problems.tetris.game import TetrisDynamics
 from valuefit.problems.tetris.risk import INPUTS, TABLE_SHAPE, Network, TetrisRisk, mirrored
 
 DEFAULT_STEPS = 100_000_000
-_STREAMS, _BOARDS_A_STREAM = 4, 2048
+_STREAMS, _FEWEST_BOARDS, _MOST_BOARDS = 4, 128, 2048
+_ENOUGH_ROUNDS = 300
+"""Each round looks one piece further ahead, so a small budget is better spent on smaller rounds."""
 _STEPS_A_BOARD = PIECES + 1
 _FIRST_STEP_SIZE = 0.004
 _TEMPERATURE, _BLUNDERS = 0.05, 0.02
@@ -116,7 +118,8 @@ class TetrisValueIteration(SolvedModel):
             raise InputError(f"TetrisValueIteration learns in problems.Tetris(), not in {problem}.")
         checks.positive("discount", checks.number("discount", self.discount, 0, 1))
         steps = DEFAULT_STEPS if steps is None else checks.whole("steps", steps, low=_STREAMS * _STEPS_A_BOARD)
-        boards = min(_BOARDS_A_STREAM, steps // (_STREAMS * _STEPS_A_BOARD))
+        boards = steps // (_STREAMS * _STEPS_A_BOARD)
+        boards = min(max(boards // _ENOUGH_ROUNDS, _FEWEST_BOARDS), _MOST_BOARDS, boards)
         if not hasattr(self, "solution_"):
             self.steps_, self.errors_ = 0, []
             self._adopt(problem, np.random.default_rng(derive(seed, 0)).normal(0, 0.02, TABLE_SHAPE))
