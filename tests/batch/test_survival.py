@@ -12,7 +12,7 @@ GAME = Tetris(6)
 
 @pytest.fixture(scope="module")
 def model():
-    return vf.TetrisValueIteration(seed=0).learn(GAME, 3e6)
+    return vf.TetrisValueIteration(seed=0).learn(GAME, 5e6)
 
 
 def test_it_beats_the_best_published_weights(model):
