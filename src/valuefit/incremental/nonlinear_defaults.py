@@ -5,7 +5,7 @@ from typing import Any
 from valuefit.incremental import agent as codes
 from valuefit.incremental.schedules import Adaptive, Schedule
 
-_RATE, _REPLAYED_RATE, _GREEDY_RATE = 1e-3, 2e-3, 3e-3
+_RATE, _REPLAYED_RATE = 1e-3, 2e-3
 _TRACE_DECAY = 0.8
 _RENEWALS = 600
 
@@ -18,8 +18,7 @@ def falling(start: float, planned: int | None) -> Schedule:
 def step_size(learner: Any) -> Schedule | Adaptive:
     """Adam has its own scale. Plain steps are scaled by the gradient's size."""
     if learner.features_.uses_adam(learner.helped):
-        online = _GREEDY_RATE if learner._target() == codes.GREEDY else _RATE
-        return falling(_REPLAYED_RATE if getattr(learner, "replays", False) else online, learner.planned_)
+        return falling(_REPLAYED_RATE if getattr(learner, "replays", False) else _RATE, learner.planned_)
     return Adaptive(falling(0.1, learner.planned_))
 
 
@@ -29,8 +28,9 @@ def target_every(planned: int | None, steps_an_update: int) -> int:
 
 
 def trace_decay(learner: Any) -> float:
-    """On-policy control has traces. A given step size gets the textbook's one-step method."""
-    return _TRACE_DECAY if learner._target() in (codes.SAMPLED, codes.EXPECTED) and learner.step_size is None else 0.0
+    """Control gains from traces. A given step size gets the textbook's one-step method."""
+    controls = learner._target() in (codes.SAMPLED, codes.EXPECTED, codes.GREEDY)
+    return _TRACE_DECAY if controls and learner.step_size is None else 0.0
 
 
 def exploration(learner: Any) -> Schedule:
