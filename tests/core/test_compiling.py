@@ -22,10 +22,13 @@ def start(prelude="", **variables):
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | variables)
 
 
-def test_two_cold_processes_leave_a_cache_from_which_a_third_compiles_nothing(tmp_path):
+def test_two_cold_processes_leave_a_sound_cache_and_a_damaged_one_is_rebuilt(tmp_path):
     for process in [start(NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]:
         assert process.communicate()[0].startswith(RIGHT)
     assert start(NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0].strip() == f"{RIGHT} False"
+    for file in tmp_path.rglob("*.nb?"):
+        file.write_bytes(file.read_bytes()[:40])
+    assert start(NUMBA_CACHE_DIR=str(tmp_path)).communicate()[0].strip() == f"{RIGHT} True"
 
 
 def test_an_install_with_no_writable_folder_works():

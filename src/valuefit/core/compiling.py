@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
 import threading
 from collections.abc import Callable
@@ -11,6 +12,9 @@ from typing import Any, TypeVar
 
 import numba
 from numba import extending, types
+from numba.core import caching
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
 
 from valuefit.core import lowering
 
@@ -81,22 +85,40 @@ def _entry(kind: Any, method: str, arguments: tuple[Any, ...], flavour: str) -> 
     return scope[name], signature, cacheable
 
 
-def _compiled(decorator: Callable[..., Any], function: Any, cacheable: bool) -> Any:
-    if cacheable:
-        # With no writable folder, or a full disk, compile for this process alone.
-        with contextlib.suppress(RuntimeError, OSError):
-            return decorator(cache=True)(function)
-    return decorator(cache=False)(function)
+class _Cache(caching.FunctionCache):
+    """Numba's disk cache, but a hit does not load the whole compiler, which takes longer than a short run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            return self._load_overload(signature, context)
+        self.flush()  # a damaged entry is compiled again
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # with a full disk, the code serves this process alone
+            super().save_overload(signature, compiled)
+
+    def flush(self) -> None:
+        with contextlib.suppress(OSError):
+            super().flush()
 
 
 @functools.cache
 def _build(kind: Any, method: str, arguments: tuple[Any, ...], flavour: str) -> Any:
     function, signature, cacheable = _entry(kind, method, arguments, flavour)
     if flavour == "pointer":
-        decorator = functools.partial(numba.cfunc, types.int64(*signature))
+        built = CFunc(function, (tuple(signature), types.int64), locals={}, options={})
     else:
-        decorator = functools.partial(numba.njit, [tuple(signature)], nogil=flavour == "nogil", no_cfunc_wrapper=True)
-    return _compiled(decorator, function, cacheable)
+        built = numba.njit(nogil=flavour == "nogil", no_cfunc_wrapper=True)(function)
+    if cacheable:
+        with contextlib.suppress(RuntimeError):  # no folder is writable
+            built._cache = _Cache(function)
+    if flavour == "pointer":
+        built.compile()
+    else:
+        built.compile(tuple(signature))
+        built.disable_compile()
+    return built
 
 
 def entry_point(kind: Any, method: str, arguments: tuple[Any, ...], nogil: bool) -> Any:
