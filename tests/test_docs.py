@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import valuefit as vf
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|console|toml)(?: (\S+))?\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -43,3 +45,7 @@ def test_an_example_runs(script, capsys, monkeypatch):
     printed = capsys.readouterr().out
     assert re.search(r"\d", printed)
     assert "nan" not in printed.lower().split()
+
+
+def test_the_api_page_has_every_public_name():
+    assert [name for name in vf.__all__ if f"`{name}`" not in (ROOT / "docs" / "api.md").read_text("utf-8")] == []
