@@ -145,6 +145,13 @@ negative = _unary(lambda builder, x: _bits(builder, builder.icmp_signed("<", x, 
 
 
 @extending.intrinsic
+def truncated(typing: Any, lanes: Any) -> Any:
+    """Floats as 32-bit integers, rounded towards zero."""
+    kind = Lanes(types.int32, lanes.width)
+    return kind(lanes), lambda context, builder, signature, args: builder.fptosi(args[0], kind.vector)
+
+
+@extending.intrinsic
 def where_positive(typing: Any, test: Any, lanes: Any) -> Any:
     """Floats where the test's are above zero, and zero elsewhere."""
 

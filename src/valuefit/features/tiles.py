@@ -9,10 +9,12 @@ import numpy as np
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Indices
 from valuefit.core.errors import InputError
+from valuefit.core.lanes import load_some, store, truncated
 from valuefit.core.parts import Size
 from valuefit.features.ranges import BoxEncoder, Ranged, per_column
 from valuefit.features.row import Row
 
+_LANES = 8
 _MOST_ACTIVE = 2**16
 _MOST_A_SIDE = 2**20
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -38,12 +40,19 @@ class TileEncoder(BoxEncoder):
 
     def encode(self, row: Row) -> bool:
         index, tilings = row.index, self.tilings
-        for k in range(row.count):
+        in_lanes = tilings % _LANES == 0
+        for k in range(0, row.count if in_lanes else 0, _LANES):
+            store(index, k, load_some(self.start, k, _LANES))
+        for k in range(0 if in_lanes else row.count):
             index[k] = self.start[k]
         for term in range(self.terms):
             position = self.clipped(row, self.column[term]) * self.tiles[term]  # type: ignore[arg-type]
             first = self.first_active[term] if row.count > tilings else 0
-            for t in range(tilings):
+            for t in range(0, tilings if in_lanes else 0, _LANES):
+                cells = truncated(position + load_some(self.offset, term * tilings + t, _LANES))
+                moves = cells * load_some(self.stride, term * tilings + t, _LANES)
+                store(index, first + t, load_some(index, first + t, _LANES) + moves)
+            for t in range(0 if in_lanes else tilings):
                 cell = np.int32(position + self.offset[term * tilings + t])
                 index[first + t] += cell * self.stride[term * tilings + t]
         if self.hashed:

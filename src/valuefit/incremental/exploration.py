@@ -15,12 +15,22 @@ class EpsilonGreedy(Part):
 
     epsilon: Curve
     random: Random
+    last: int
 
     def choose(self, values: Floats, row: Row) -> int:
+        """The last choice is tried first. It is usually still best, and then the processor can run ahead."""
+        explores, last = self.random.random() < self.epsilon.current, self.last
+        if not explores and row.allows(last) and self._count(values, row, values[last]) == 1:
+            return last
+        action = self._draw(values, row, explores)
+        self.last = max(action, 0)
+        return action
+
+    def _draw(self, values: Floats, row: Row, explores: bool) -> int:
         best = best_action(values, row)
         if best < 0:
             return best
-        floor = -math.inf if self.random.random() < self.epsilon.current else values[best]
+        floor = -math.inf if explores else values[best]
         candidates = self._count(values, row, floor)
         if candidates == 1 and floor == values[best]:
             return best
