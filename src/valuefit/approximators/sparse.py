@@ -5,6 +5,7 @@ import numpy as np
 from valuefit.approximators.store import Store
 from valuefit.core.arrays import Floats, Indices
 from valuefit.core.compiling import kernel
+from valuefit.core.lanes import lane, load_some
 from valuefit.core.parts import Size
 from valuefit.features.row import Row
 
@@ -15,6 +16,7 @@ _NEGLIGIBLE = 1e-12
 _ALIVE = 1e-300
 """Stands for a live entry that sums to exactly 0, which would otherwise be listed twice."""
 _LANES = 4
+_ZEROS = np.zeros(_LANES)
 
 
 class SparseStore(Store):
@@ -63,30 +65,16 @@ class SparseStore(Store):
         """Four actions at a time, in registers. The vectors are padded so that reading past the last is safe."""
         base, trace, offset, actions = self.base, self.trace, self.offset, self.actions
         for first in range(0, actions, _LANES):
-            a = b = c = d = 0.0
+            sums = load_some(_ZEROS, 0, _LANES)
             if offset == 0.0:
                 for k in range(row.count):
-                    i, x = row.index[k] * actions + first, row.amount(k)
-                    a, b, c, d = (
-                        a + base[i] * x,
-                        b + base[i + 1] * x,
-                        c + base[i + 2] * x,
-                        d + base[i + 3] * x,
-                    )
+                    sums += load_some(base, row.index[k] * actions + first, _LANES) * row.amount(k)
             else:
                 for k in range(row.count):
-                    i, x = row.index[k] * actions + first, row.amount(k)
-                    a += (base[i] + offset * trace[i]) * x
-                    b += (base[i + 1] + offset * trace[i + 1]) * x
-                    c += (base[i + 2] + offset * trace[i + 2]) * x
-                    d += (base[i + 3] + offset * trace[i + 3]) * x
-            out[first] = a
-            if first + 1 < actions:
-                out[first + 1] = b
-            if first + 2 < actions:
-                out[first + 2] = c
-            if first + 3 < actions:
-                out[first + 3] = d
+                    i = row.index[k] * actions + first
+                    sums += (load_some(base, i, _LANES) + offset * load_some(trace, i, _LANES)) * row.amount(k)
+            for action in range(first, min(first + _LANES, actions)):
+                out[action] = lane(sums, action - first)
 
     def add(self, row: Row, action: int, amount: float) -> None:
         for k in range(row.count):

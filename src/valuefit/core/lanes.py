@@ -152,6 +152,12 @@ def truncated(typing: Any, lanes: Any) -> Any:
 
 
 @extending.intrinsic
+def lane(typing: Any, lanes: Any, place: Any) -> Any:
+    """One of the lanes."""
+    return lanes.dtype(lanes, types.int64), lambda context, builder, signature, args: builder.extract_element(*args)
+
+
+@extending.intrinsic
 def where_positive(typing: Any, test: Any, lanes: Any) -> Any:
     """Floats where the test's are above zero, and zero elsewhere."""
 
