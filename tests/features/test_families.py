@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core import event
 from scipy import sparse
 
 import valuefit as vf
@@ -166,3 +167,14 @@ def test_joint_features_join_with_a_block_for_each_action():
 def test_a_broken_function_is_told_what_is_wrong(function, message):
     with pytest.raises(vf.InputError, match=message):
         F.Function(function).transform(np.arange(100.0)[:, None])
+
+
+def test_a_function_is_compiled_once_unless_what_it_gives_has_changed():
+    scale = np.ones(1)
+    family = vf.features.Function(lambda state: state * scale)
+    assert family.transform([[2.0]]).tolist() == [[2.0]]
+    with event.install_recorder("numba:compile") as recorder:
+        assert family.transform([[3.0]]).tolist() == [[3.0]]
+    assert not recorder.buffer
+    scale[0] = 10
+    assert family.transform([[3.0]]).tolist() == [[30.0]]

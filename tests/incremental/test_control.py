@@ -109,3 +109,10 @@ def test_one_state_and_a_batch_get_the_same_actions():
         assert [agent.act(form(state)) for state in states] == expected
     with pytest.raises(vf.InputError, match="NaN"):
         agent.act(np.array([np.nan, 0.0]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_expected_sarsas_default_step_allows_for_traces_that_ratios_make_grow(seed):
+    """Rewards of 1 at γ = 0.9 are worth from 1 to 10."""
+    data, tiles = vf.collect(CartPole(), 200_000, seed=seed), Tiles(5, 6, [-2.4, -3, -0.3, -3], [2.4, 3, 0.3, 3])
+    assert 5 < np.median(vf.ExpectedSarsa(tiles, discount=0.9).fit(data).state_values(data.state[:1000])) < 11

@@ -2,6 +2,7 @@
 
 import functools
 import numbers
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,9 +59,10 @@ class ActionSpace(Saved):
             return action
         return np.asarray(action, dtype=self.values.dtype).tobytes()
 
-    def label(self, number: int) -> Any:
-        """One action as users and environments take it."""
-        return self._listed[number] if self.values.ndim == 1 else self.values[number].copy()
+    @property
+    def label(self) -> Callable[[int], Any]:
+        """The function from an action's number to the action as users and environments take it."""
+        return self._listed.__getitem__ if self.values.ndim == 1 else lambda number: self.values[number].copy()
 
     def number(self, action: Any, name: str = "action") -> int:
         """The number of one action."""

@@ -1,5 +1,6 @@
 """A user's own function as features."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -31,6 +32,7 @@ class Function(Features):
     def __init__(self, f: Callable[..., Any], joint: bool = False) -> None:
         self.f = f
         self.joint = joint
+        self._kinds: dict[Any, Any] = {}  # shared with the fitted copies, so that a second fit compiles nothing
 
     def __copy__(self) -> "Function":
         twin = object.__new__(type(self))
@@ -109,9 +111,18 @@ class Function(Features):
 
     def _compile(self) -> Any:
         """An encoder's class, or None if Numba cannot compile the function or changes what it gives."""
+        kinds, key = vars(self).setdefault("_kinds", {}), (id(self.f), self.form_, self.joint)
+        if key not in kinds or (kinds[key][1] is not None and not self._agrees(kinds[key][1])):
+            kind = None
+            with contextlib.suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
+                kind = _encoder_class(compiling.users_function(self.f), _FORMS[self.form_], self.joint)
+            kinds[key] = self.f, kind if kind is not None and self._agrees(kind) else None
+        return kinds[key][1]
+
+    def _agrees(self, kind: Any) -> bool:
+        """Whether the compiled function gives what Python's does at the probes."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                kind = _encoder_class(compiling.users_function(self.f), _FORMS[self.form_], self.joint)
                 self._encoder_class = kind
                 row, link = self.row(), self.link()
                 for state in self.probes_:
@@ -119,10 +130,10 @@ class Function(Features):
                     self._interpret(row.address)
                     expected, row.value[:] = row.value.copy(), np.nan
                     if not (link.call("run", row) and np.allclose(row.value, expected, rtol=1e-9, atol=1e-12)):
-                        return None
+                        return False
         except Exception:  # Numba refuses code with many kinds of error
-            return None
-        return kind
+            return False
+        return True
 
     def _opened(self, supplied: dict[str, Any]) -> None:
         assert isinstance(self.f, AbsentFunction)

@@ -139,7 +139,8 @@ class TrueOnline(Rule):
     """The values of this step's actions under the weights before the last update."""
 
     def prepare(self, step: Step) -> float:
-        return 0.0
+        """This trace limits its own size, unless ratios make it grow."""
+        return step.decay if step.decay > 1.0 else 0.0
 
     def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
         action, step_size = step.action, step.step_size * step.weight
