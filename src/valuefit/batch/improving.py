@@ -97,12 +97,19 @@ class _Piece:
         self.chosen[:] = _NONE
         return Tally(fixed) + self.follow(policy, here=here)
 
+    def _choices(self, policy: GreedyPolicy, before: GreedyPolicy | None) -> tuple[Any, Ints, Ints]:
+        there, allowed = self.there()
+        return there, self.chosen if before is None else before.choose(there, allowed), policy.choose(there, allowed)
+
+    def changes(self, policy: GreedyPolicy, before: GreedyPolicy | None = None) -> Tally:
+        """How many next actions `follow` would change."""
+        return Tally({"changed": int(np.not_equal(*self._choices(policy, before)[1:]).sum()) if self.going else 0})
+
     def follow(self, policy: GreedyPolicy, before: GreedyPolicy | None = None, here: Any = None) -> Tally:
         """The change in N from the policy `before`, or else from the last one followed."""
         if not self.going:
             return Tally({"changed": 0})
-        there, allowed = self.there()
-        old, new = self.chosen if before is None else before.choose(there, allowed), policy.choose(there, allowed)
+        there, old, new = self._choices(policy, before)
         moved, self.chosen = np.flatnonzero(old != new), new.astype(np.int32)
         if not len(moved):
             return Tally({"changed": 0})
@@ -167,7 +174,7 @@ class Pieces:
         ]
 
     def total(self, method: str, *arguments: Any) -> Tally:
-        """The sum of a method of each piece: `begin`, `follow` or `outside`."""
+        """The sum of a method of each piece: `begin`, `follow`, `changes` or `outside`."""
         call = operator.methodcaller(method, *arguments)
         tallies: Iterator[Tally] = on_cores(call, self._pieces) if self._threaded else map(call, self._pieces)
         return functools.reduce(operator.add, tallies)

@@ -195,17 +195,19 @@ class _Run:
         own: list[Floats] = []
         while True:
             self.iterates.append(weights)
-            self.changes.append(system.follow(weights))
             self.left -= 1
-            distances = [system.size(weights - earlier) for earlier in own]
-            if not self.changes[-1] or (own and distances[-1] <= _SAME * system.size(weights)):
-                return "converged"
-            if len(own) > 1 and min(distances[:-1]) <= _RETURNED * distances[-1]:
-                return "cycled"
+            ending = self._repeated(weights, own) or ("capped" if len(own) + 1 >= most or self.left <= 0 else None)
+            self.changes.append(system.changes(weights) if ending and own else system.follow(weights))
+            if ending or not self.changes[-1]:
+                return ending if ending and self.changes[-1] else "converged"
             own.append(weights)
-            if len(own) >= most or self.left <= 0:
-                return "capped"
             weights = system.evaluate()
+
+    def _repeated(self, weights: Floats, earlier: list[Floats]) -> str | None:
+        distances = [self.system.size(weights - each) for each in earlier]
+        if distances and distances[-1] <= _SAME * self.system.size(weights):
+            return "converged"
+        return "cycled" if len(distances) > 1 and min(distances[:-1]) <= _RETURNED * distances[-1] else None
 
     def recover(self) -> tuple[Floats, bool]:
         """The weights to keep, and whether they are a fixed point."""

@@ -96,6 +96,11 @@ class System:
             self.n = added(self.n, assembled(tally, "n", self.features))
         return tally.totals["changed"]
 
+    def changes(self, weights: Floats) -> int:
+        """What `follow` would say, at a fraction of its cost, with the policy left as it is."""
+        policy = GreedyPolicy(weights, self.census.usable)
+        return self._total("changes", policy, for_shards=(self._policy,)).totals["changed"]
+
     def evaluate(self) -> Floats:
         """The present policy's weights."""
         solver = Solver(self.c - self.discount * self.n, self.squares, self.ridge)

@@ -98,10 +98,11 @@ class Cells:
         cells = self.table.column(name)
         if cells.dtype != pl.String:
             return cells.dtype.is_numeric() or cells.dtype == pl.Boolean
-        text, values = cells.str.strip_chars(), self.parsed(cells)
-        numeric = np.isfinite(values)
-        if (numeric | blank(cells).to_numpy()).all():
-            return not text.str.contains(r"^0\d+$").any()
+        numeric = np.isfinite(values := self.parsed(cells))
+        if numeric.all() or (numeric | blank(cells).to_numpy()).all():
+            whole = cells.filter(numeric & (values == np.round(values)))
+            return not whole.str.contains(r"^\s*0\d+\s*$").any()
+        text = cells.str.strip_chars()
         resembling = numeric | text.str.contains(_NUMBER_WITH_UNIT).fill_null(False).to_numpy()
         many = text.filter(resembling).n_unique() > _FEW_LABELS or (values[numeric] % 1 != 0).any()
         if many and resembling.mean() > 0.5:

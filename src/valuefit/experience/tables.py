@@ -8,6 +8,8 @@ import io
 import itertools
 import os
 import re
+import subprocess
+import sys
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,6 +30,16 @@ _MOST_COLUMNS, _MOST_UNWRITTEN_CELLS = 20_000, 2**24
 _LINES_ABOVE_HEADER = 30
 _SNIFFED_LINES, _SNIFFED_CHARACTERS = 20, 4096
 _PARQUET = (".parquet", ".pq")
+_TOO_MANY_CELLS = 3
+# A few bytes can stand for any number of rows, so the footer is read first.
+_DECODE_PARQUET = f"""
+import sys, polars as pl
+frame = pl.scan_parquet(sys.stdin.buffer.read())
+if (cells := frame.select(pl.len()).collect().item() * len(frame.collect_schema())) > int(sys.argv[1]):
+    print(cells)
+    sys.exit({_TOO_MANY_CELLS})
+sys.stdout.buffer.write(frame.collect().write_ipc_stream(None).getbuffer())
+"""
 _FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
@@ -89,12 +101,18 @@ def read_table(source: Any, wanted: Sequence[str]) -> Table:
 
 
 def _parquet(path: Path) -> pl.DataFrame:
-    """A few bytes can stand for any number of rows, so the footer is read first."""
+    """Decoded by a child process, as some damage makes Polars abort with no error to catch."""
     with path.open("rb") as file:
-        frame = pl.scan_parquet(file)
-        if (cells := frame.select(pl.len()).collect().item() * len(frame.collect_schema())) > MOST_CELLS:
-            raise InputError(f"{path} holds {cells:,} cells, past the limit of {MOST_CELLS:,}. Fit it as shards.")
-        return frame.collect()
+        command = [sys.executable, "-P", "-c", _DECODE_PARQUET, str(MOST_CELLS)]
+        child = subprocess.run(command, stdin=file, capture_output=True)
+    if child.returncode == _TOO_MANY_CELLS:
+        raise InputError(
+            f"{path} holds {int(child.stdout):,} cells, past the limit of {MOST_CELLS:,}. Fit it as shards."
+        )
+    if child.returncode:
+        reason = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise InputError(f"Cannot read {path}: it is damaged, or not Parquet ({reason[:200]}).")
+    return pl.read_ipc_stream(child.stdout)
 
 
 def _text(path: Path) -> io.BytesIO:

@@ -16,7 +16,7 @@ def checked_format(to: str) -> str:
     if (name := str(to).lower()) not in ENDINGS:
         raise unknown("export format", to, ENDINGS)
     if name == "onnx" and importlib.util.find_spec("onnx") is None:
-        raise InputError("Writing ONNX needs the onnx package. Install it with: pip install 'valuefit[onnx]'")
+        raise InputError("Writing ONNX needs the onnx package. Install it with: pip install onnx")
     return name
 
 

@@ -11,6 +11,9 @@ from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 
+_FEW_COLUMNS = 8
+"""NumPy reduces fewer than these far faster one at a time."""
+
 
 def per_column(name: str, values: Any, dimension: int) -> Floats:
     """One number, or one for each column of the state, as the latter."""
@@ -48,7 +51,10 @@ class Ranged(Features):
                 return per_column(name, given, space.dimension)
             if np.isfinite(bound).all():
                 return bound
-            seen = getattr(sample, extreme)(axis=0)
+            if space.dimension < _FEW_COLUMNS and not is_sparse(sample):
+                seen: Any = [getattr(column, extreme)() for column in sample.T]
+            else:
+                seen = getattr(sample, extreme)(axis=0)
             return np.where(np.isfinite(bound), bound, seen.toarray().ravel() if is_sparse(seen) else seen)
 
         low, high = settle("low", self.low, space.low, "min"), settle("high", self.high, space.high, "max")
