@@ -100,7 +100,7 @@ def learners(data: vf.Transitions, _: Path) -> Iterator[Row]:
         for rows in (data[:SMALL], data):
             settings = {"target_policy": np.array([0.5, 0.5])} if kind is vf.LSTDQ else {}
             learner = kind(radial, discount=0.9, **settings)
-            solves = len(learner.fit(rows).iterations_) if kind is vf.LSPI else 1
+            solves = learner.fit(rows).iterations_ if kind is vf.LSPI else 1
             ours, theirs = fastest(
                 lambda learner=learner, rows=rows: learner.fit(rows),
                 lambda kind=kind, rows=rows: numpy_solve(rows, 1 + (kind in (vf.LSTDQ, vf.LSPI))),

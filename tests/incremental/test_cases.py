@@ -45,7 +45,7 @@ def test_no_bootstrap_from_a_terminal_state(method, teach):
 @pytest.mark.parametrize(
     ("columns", "expected"),
     [
-        ({"state": [0, 1, 2], "next_state": [1, 2, 2], "reward": [0, 0, 1], "terminated": [False, False, True]}, [0.1, 0.1, 0.1]),
+        ({"state": [0, 1, 2], "next_state": [1, 2, 2], "reward": [0, 0, 1], "terminated": [0, 0, 1]}, [0.1] * 3),
         ({"state": [0, 2], "next_state": [1, 2], "truncated": [True, False]}, [0, 0, 0.1]),
         ({"state": [0, 1], "next_state": [1, 1], "truncated": [True, False]}, [0, 0.1, 0]),
         ({"state": [0, 2], "next_state": [1, 2]}, [0, 0, 0.1]),

@@ -49,8 +49,9 @@ def textbook_control(method, x, next_x, data, gamma, lam, alpha, epsilon, replac
 
 @pytest.mark.parametrize("method", [vf.Sarsa, vf.ExpectedSarsa, vf.QLearning])
 @pytest.mark.parametrize(
-    ("family", "trace"), [("sparse", "accumulating"), ("sparse", "replacing"), ("hashed", "accumulating"), ("dense", "accumulating")]
-)  # fmt: skip
+    ("family", "trace"),
+    [("sparse", "accumulating"), ("sparse", "replacing"), ("hashed", "accumulating"), ("dense", "accumulating")],
+)
 @pytest.mark.parametrize("lam", [0, 0.05, 0.9, 1])
 def test_control_follows_its_equations(method, family, trace, lam):
     data = stream(1, 600, end=0.01)

@@ -49,7 +49,7 @@ def test_collected_data_keeps_masks_and_probabilities():
     "policy",
     [
         ["right"] * 5,
-        {state: "right" for state in range(5)},
+        dict.fromkeys(range(5), "right"),
         lambda state: "right",
         lambda _: [0, 1, 0],
         [0.0, 1.0, 0.0],

@@ -54,7 +54,9 @@ def models():
     game = problems.Tetris(height=5)
     boards = vf.collect(game, 5, seed=0).state
     yield "tetris-rollouts", vf.RolloutPolicyIteration(seed=0).learn(game, 1e5), boards
-    yield "tetris-network", vf.TetrisValueIteration(seed=0).learn(game, 1e5), boards
+    network = vf.TetrisValueIteration(seed=0).learn(game, 1e5)
+    network._adopt(game, network.features_.table.round(1))  # so that the file packs small
+    yield "tetris-network", network, boards
     yield "tetris-given", vf.LinearPolicy(game, [-1, 1, -1, -1, -4, -1, 0, 0, 0]), boards
 
     engines = vf.collect(problems.EngineReplacement(), episodes=20, seed=0)

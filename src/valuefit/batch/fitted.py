@@ -6,28 +6,25 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from valuefit.analysis import targets
 from valuefit.approximators import regressors
 from valuefit.approximators.model import Model, chunks
 from valuefit.approximators.regressors import regressor_named
 from valuefit.approximators.weighted import SolvedModel
 from valuefit.batch import rounds
-from valuefit.batch.refitting import dense, refitter
+from valuefit.batch.refitting import dense
+from valuefit.batch.regressions import Regressions
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.archive import Saved
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import DivergenceError, InputError
 from valuefit.core.pacing import paced
-from valuefit.core.random import derive
-from valuefit.core.states import is_sparse
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import collect
-from valuefit.experience.policies import Policy
 from valuefit.features.base import Features
 from valuefit.features.choice import as_features
 from valuefit.problems.lookup import as_problem
-
-__all__ = ["FittedQ", "FittedValue", "regressor_named"]
 
 _DEFAULT_STEPS = 10_000
 _DEFAULT_DISCOUNT = 0.95
@@ -35,54 +32,6 @@ _DEFAULT_DISCOUNT = 0.95
 
 class FittedWeights(SolvedModel):
     """What fitted iteration leaves when it regresses on linear features."""
-
-
-class _Sweep:
-    """The regressions of one round: one for each action that has data, or one for all with joint features."""
-
-    def __init__(self, model: "_Fitted", regressor: Any, data: Transitions) -> None:
-        coded, features, count = data.coded, model.features_, len(model.usable_)
-        self.reward, self.discount, self.usable = data.reward, model.discount_, model.usable_
-        self.joint = features is not None and features.joint
-        # With every row terminated there is nothing to read, but a regressor wants a query all the same.
-        self.going = np.flatnonzero(~data.terminated)
-        following = coded.next_state[self.going] if len(self.going) else coded.state[:1]
-        masks = None if data.next_allowed is None or not len(self.going) else data.next_allowed[self.going]
-        self.query: Any = slice(len(self.going))
-        if len(self.going) and not (self.joint or is_sparse(following)):
-            following, self.query = np.unique(following, axis=0, return_inverse=True)
-            self.query = self.query.ravel()
-        inputs = model._inputs(coded.state, data.allowed)[0]
-        self.queries, masks = model._inputs(following, masks)
-        self.open = None
-        if model.actions_ is not None and masks is not None and len(self.going):
-            self.open = masks[:, self.usable]
-        self.rows: list[Any] = [slice(None)]
-        if self.joint:
-            inputs, self.queries = inputs[np.arange(len(data)), coded.action], self.queries.reshape(-1, inputs.shape[2])
-        elif model.actions_ is not None:
-            self.rows = [np.flatnonzero(coded.action == action) for action in np.flatnonzero(self.usable)]
-        weights, seed = model._row_weights(data), derive(model.seed)
-        self.refitters = [refitter(regressor, inputs[rows], weights, self.queries, seed) for rows in self.rows]
-        self.noisy = self.refitters[0].noisy
-        self.shape = following.shape[0], count if self.joint else len(self.rows)
-
-    def targets(self, values: Floats) -> Floats:
-        if self.open is None:
-            best = values.max(axis=1)[self.query]
-        else:
-            # Where no allowed action has data, the worst of the others stands in.
-            each = values[self.query]
-            best = np.where(self.open, each, each.min(axis=1, keepdims=True)).max(axis=1)
-        targets = self.reward.copy()
-        targets[self.going] += self.discount * best
-        return targets
-
-    def after(self, values: Floats) -> Floats:
-        """The values at the next states, one round on."""
-        targets = self.targets(values)
-        fits = [each.refit(targets[rows]) for each, rows in zip(self.refitters, self.rows, strict=True)]
-        return fits[0].reshape(self.shape) if self.joint else np.array(fits).T
 
 
 class _Fitted(Model):
@@ -188,7 +137,7 @@ class _Fitted(Model):
         before = dict(vars(self))
         try:
             self._begin(data, features, discount, linear=regressor is None)
-            self._iterate(_Sweep(self, regressor, data), most, callback)
+            self._iterate(Regressions(self, regressor, data), most, callback)
         except BaseException:
             if not hasattr(self, "regressors_") or self.regressors_ is before.get("regressors_"):
                 self.__dict__ = before
@@ -208,7 +157,7 @@ class _Fitted(Model):
             for name in ("states_", "actions_", "costs_", "features_", "usable_"):
                 setattr(self.linear_, name, getattr(self, name))
 
-    def _iterate(self, sweep: _Sweep, most: int | None, callback: Any) -> None:
+    def _iterate(self, sweep: Regressions, most: int | None, callback: Any) -> None:
         values = older = np.zeros(sweep.shape)
         if self.linear_ is not None:
             shape = (1 if sweep.joint else len(self.usable_), sweep.queries.shape[1])
@@ -358,12 +307,7 @@ class FittedValue(_Fitted):
     def _row_weights(self, data: Transitions) -> Floats | None:
         ratio = data.ratio
         if ratio is None and self.target_policy is not None:
-            if data.actions is None or data.coded.action is None or data.behavior_probability is None:
-                raise InputError("A target_policy needs action and behavior_probability in the data, or ratio.")
-            chances = Policy(self.target_policy, data.states, data.actions).probabilities(
-                data.coded.state, data.allowed
-            )
-            ratio = chances[np.arange(len(data)), data.coded.action] / data.behavior_probability
+            ratio = targets.ratios(targets.bound_policy(self.target_policy, data), data, required=True)
         if ratio is not None and not ratio.any():
             raise InputError("Every ratio is 0: the data holds no action that the target policy would take.")
         return None if ratio is None or (ratio == 1).all() else ratio
