@@ -59,3 +59,9 @@ def test_a_wrapped_environment_is_stepped_itself():
 def test_an_unknown_environment_is_named_with_the_nearest(name, hint):
     with pytest.raises(vf.InputError, match=f"Unknown environment.*{hint}"):
         vf.Sarsa().learn(name)
+
+
+def test_the_hill_is_a_cosine_to_rounding_on_and_off_the_track():
+    car = vf.problems.MountainCar()
+    for position in np.linspace(-1.19, 1.5, 200):
+        assert car.step([position, 0.02], 1).state[1] == pytest.approx(0.02 - 0.0025 * np.cos(3 * position), abs=1e-16)
