@@ -96,6 +96,10 @@ def learners(data: vf.Transitions, _: Path) -> Iterator[Row]:
             kind.__name__, lambda kind=kind: kind(tiles, discount=0.9, actions=2, seed=0), data, floor
         )
     radial = FAMILIES["Radial(3)"]
+    stream = vf.LSTD(radial, discount=0.9, recursive=True)
+    steps = list(zip(data.state[:SMALL], data.action, data.reward, data.next_state, strict=False))
+    ours = fastest(lambda: [stream.update(*step) for step in steps], repeats=1)[0] / SMALL
+    yield Row("Recursive LSTD: one step", ours, "NumPy", numpy_floor(radial, data))
     for kind in BATCH:
         for rows in (data[:SMALL], data):
             settings = {"target_policy": np.array([0.5, 0.5])} if kind is vf.LSTDQ else {}

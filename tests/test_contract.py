@@ -120,12 +120,21 @@ def test_any_split_with_saves_between_gives_the_same_weights(learner, tmp_path, 
     assert model.weights_ == pytest.approx(clone(learner).fit(data).weights_, abs=1e-9)
 
 
-@pytest.mark.parametrize("learner", INCREMENTAL, ids=named)
+@pytest.mark.parametrize("learner", STREAMING, ids=named)
 def test_single_updates_equal_one_fit(learner):
     model = clone(learner)
     for row in zip(DATA.state, DATA.action, DATA.reward, DATA.next_state, DATA.terminated, DATA.truncated, strict=True):
-        model.update(*row)
+        values(model.update(*row))
     assert model.weights_ == pytest.approx(clone(learner).fit(DATA).weights_, abs=1e-9)
+
+
+@pytest.mark.parametrize("learner", [each for each in INCREMENTAL if "MonteCarlo" in named(each)], ids=named)
+def test_single_updates_make_room_for_a_long_episode(learner):
+    points, model = np.random.default_rng(0).random((5001, 2)), clone(learner)
+    data = vf.Transitions(state=points[:-1], action=np.arange(5000) % 3, reward=points[1:, 0], next_state=points[1:])
+    for row in zip(data.state, data.action, data.reward, data.next_state, strict=True):
+        model.update(*row)
+    assert model.weights_ == pytest.approx(clone(learner).fit(data).weights_, abs=1e-9)
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=named)

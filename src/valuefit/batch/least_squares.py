@@ -73,11 +73,20 @@ class Predictor(LinearLearner):
         fresh._solved  # noqa: B018
         return self._become(fresh)
 
-    def update(self, state: Any, action: Any = None, reward: Any = None, next_state: Any = None, **more: Any) -> Self:
-        """Go on with one transition. `more` takes the other columns of `Transitions`, such as `terminated`."""
+    def update(
+        self,
+        state: Any,
+        action: Any = None,
+        reward: Any = None,
+        next_state: Any = None,
+        terminated: bool = False,
+        truncated: bool = False,
+        **more: Any,
+    ) -> Self:
+        """Go on with one transition. `more` takes the other columns of `Transitions`, such as `cost`."""
         for name in more.keys() - set(Transitions.__init__.__annotations__):
             raise unknown("argument", name, Transitions.__init__.__annotations__)
-        if next_state is None and not more.get("terminated"):
+        if next_state is None and not terminated:
             raise InputError("update needs next_state, unless the episode has terminated.")
         space = vars(self).get("states_") or getattr(self.features, "states_", None)
         if space is None:
@@ -86,9 +95,9 @@ class Predictor(LinearLearner):
                 raise InputError("One step cannot tell what features suit. Give some, with low= and high= if need be.")
         if self.of_actions and self.actions is None and not hasattr(self, "states_"):
             raise InputError(f"One step cannot tell {type(self).__name__} what actions there are. Give actions=.")
-        given = {"action": action, "reward": reward, **more}
+        given = {"action": action, "reward": reward, "terminated": terminated, "truncated": truncated, **more}
         columns = {name: [value] for name, value in given.items() if value is not None}
-        for name, value in (("state", state), ("next_state", state if more.get("terminated") else next_state)):
+        for name, value in (("state", state), ("next_state", state if terminated else next_state)):
             columns[name] = space.decode(space.encode(value, name)[0])
         actions = vars(self).get("actions_") or self.actions
         return self.partial_fit(Transitions(**columns, states=space, actions=actions))

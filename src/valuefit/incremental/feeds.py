@@ -61,7 +61,7 @@ class SingleFeed:
         self._position, self._run = feed.cell("position"), learner._feeder(feed)
         self._numbers = None if learner.actions_ is None else learner.actions_._numbers
         self._quick = learner._plain_columns()
-        self._narrowed = False
+        self._narrowed, self._buffers = False, learner.trace_ == "forward"
 
     def __call__(
         self,
@@ -100,13 +100,20 @@ class SingleFeed:
         except (AttributeError, KeyError, TypeError, ValueError):
             return False
         terminations[0], truncations[0], self._position[0] = terminated, truncated, 0
-        if self._run(self._feed.address, 1, False):
+        if self._buffered_run() if self._buffers else self._run(self._feed.address, 1, False):
             return True
         agent = self._learner._agent
         if agent.fault == codes.NOT_FINITE:
             agent.fault = codes.SOUND
             return False
         return self._learner._fail()
+
+    def _buffered_run(self) -> bool:
+        """The forward view's episode may need more room, and what was read from it is now out of date."""
+        self._learner._forget()
+        while (sound := self._run(self._feed.address, 1, False)) and self._position[0] == 0:
+            self._learner._agent.rule.reserve(self._feed.state.shape[1])
+        return sound
 
     def _take(self, more: dict[str, Any], reward: Any) -> bool:
         _, next_actions, rewards, ratios, *_ = self._cells

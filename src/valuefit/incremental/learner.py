@@ -100,7 +100,7 @@ class Learner(Recipe):
             self.partial_fit(data)
         finally:
             vars(self).pop("_stepwise", None)
-        if not (self.trace_ == "forward" or self.states_.labels or self.features_.columns != self.states_.dimension):
+        if not (self.states_.labels or self.features_.columns != self.states_.dimension):
             self._single = SingleFeed(self)
         return self
 
