@@ -3,6 +3,7 @@
 import functools
 import math
 import warnings
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,8 @@ _ROUNDING = 1e-11
 _SMALL = 300
 """Up to this rank, every eigenvector is found."""
 _WATCHED = 8
+_SIMILAR_UNITS = 3
+"""Features whose sizes lie within so many powers of ten."""
 
 
 class Spectrum:
@@ -41,6 +44,7 @@ class Spectrum:
         self._factor, self._size = np.triu(factor[: self.rank, : self.rank]), size[self._kept]
         mix = linalg.solve_triangular(self._factor, factor[: self.rank, self.rank :])
         self._mix = mix.T * size[self._others, None] / self._size
+        self._whole, self._sizes = (a, c), size
         self._a, self._c = (each[self._kept] for each in (a, c))
         self._a, self._c = (each[:, self._kept] + each[:, self._others] @ self._mix for each in (self._a, self._c))
 
@@ -63,7 +67,7 @@ class Spectrum:
         self.eigenvalues = values[np.argsort(-values.real, kind="stable")] + 0.0
         self.growth = float(self.watched[0].real) + 0.0
 
-    def _lifted(self, reduced: Complexes) -> Complexes:
+    def _lifted(self, reduced: Any) -> Any:
         whole = np.empty((len(self._kept) + len(self._others), reduced.shape[1]), dtype=reduced.dtype)
         whole[self._kept], whole[self._others] = reduced, _times(self._mix, reduced)
         return whole
@@ -101,7 +105,12 @@ class Spectrum:
     @functools.cached_property
     def sensitivity(self) -> float:
         """The largest eigenvalue of A⁻¹C in size: how many times over the fixed point repeats a Bellman error."""
-        a, c = (each / np.outer(self._size, self._size) for each in (self._a, self._c))
+        if np.ptp(np.log10(self._sizes)) < _SIMILAR_UNITS:
+            a, c = (each / np.outer(self._size, self._size) for each in (self._a, self._c))
+        else:
+            # Redundant features in other units make the basis nearly singular, and any basis gives these eigenvalues.
+            basis = linalg.qr(self._sizes[:, None] * self._lifted(np.eye(self.rank)), mode="economic")[0]
+            a, c = (each[self._kept] / np.outer(self._size, self._sizes) @ basis for each in self._whole)
         if self.rank <= _SMALL:
             with np.errstate(divide="ignore"):
                 return float(1 / abs(linalg.eigvals(a, c)).min())
