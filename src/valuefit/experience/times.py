@@ -69,7 +69,7 @@ def _evened(text: pl.Series) -> pl.Series:
 def _parsed(text: pl.Series, spelling: str) -> np.ndarray:
     dates = text.str.to_datetime(spelling, time_unit="us", strict=False).cast(pl.Datetime("us")).to_numpy()
     # %Y takes a year of two digits too, which belongs to another format.
-    return np.where(dates < np.datetime64("1000-01-01"), np.datetime64("NaT"), dates)
+    return np.where(dates < np.datetime64("1000-01-01"), np.datetime64("NaT", "us"), dates)
 
 
 def _dates(text: pl.Series, days: tuple[str, ...]) -> np.ndarray:
