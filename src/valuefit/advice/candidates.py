@@ -46,7 +46,7 @@ class Candidate:
 def candidates(approximator: str | None, features: Any, quantities: int, labels: int) -> list[Candidate]:
     """For states with so many columns of each kind. Labels have no distances, so by default they get tables."""
     if approximator is not None:
-        approximator = approximator.lower().replace("_", "-").replace("neighbours", "neighbors")
+        approximator = regressors.spelt(approximator)
         if approximator not in APPROXIMATORS:
             raise unknown("approximator", approximator, APPROXIMATORS)
     elif features is not None:

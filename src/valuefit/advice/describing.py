@@ -55,14 +55,14 @@ def coverage_text(policy: SupportedPolicy) -> str:
 
 def rules(policy: SupportedPolicy, most: int) -> tuple[list[Rule], int]:
     """The `most` rules that cover most rows, in order of their states, and how many there are in all."""
-    counts, label = policy.counts_, policy.actions_.label
+    ties, label = policy.tie_breaks(), policy.actions_.label
     boxes = _boxes(policy)
     kept = heapq.nlargest(most, range(len(boxes)), key=lambda place: boxes[place].counts.sum())
     found = [
         Rule(
             _condition(policy, box),
             label(box.action),
-            label(int((box.counts + counts[-1] / (counts[-1].sum() + 1)).argmax())),
+            label(int((box.counts + ties).argmax())),
             int(box.counts.sum()),
             int(box.counts[box.action]),
             box.thin,

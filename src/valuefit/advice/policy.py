@@ -84,9 +84,13 @@ class SupportedPolicy(Model):
         for part in chunks(len(rows), len(self.actions_)):
             best[part] = super().coded_actions(rows[part], None if allowed is None else allowed[part])
         if allowed is not None and (stuck := (best < 0) & allowed.any(axis=1)).any():
-            habit = self.counts_[self.coded_cells(rows[stuck])] + self.counts_[-1] / (self.counts_[-1].sum() + 1)
+            habit = self.counts_[self.coded_cells(rows[stuck])] + self.tie_breaks()
             best[stuck] = np.where(allowed[stuck], habit, -1.0).argmax(axis=1)
         return best
+
+    def tie_breaks(self) -> Floats:
+        """Added to a cell's counts, these favour the action that is commoner overall. Each is less than one row."""
+        return self.counts_[-1] / (self.counts_[-1].sum() + 1)
 
     def reach(self) -> tuple[Floats, Floats]:
         """For each cell, the bounds within which its rows speak for a state."""

@@ -14,6 +14,7 @@ from llvmlite import binding
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.compiling import kernel
 from valuefit.core.lanes import aligned, load_some, store
+from valuefit.core.lanes import total as lanes_total
 from valuefit.core.parts import Part
 
 _NARROWEST, _WIDEST = 16, 1024
@@ -127,7 +128,6 @@ class _Scores(Part):
     matrix: Floats
     weights: Floats
     scores: Floats
-    spilled: Floats
 
     @kernel(reassociate=True)
     def run(self) -> None:
@@ -135,14 +135,10 @@ class _Scores(Part):
         for i in range(len(self.scores)):
             for j in range(self.scores.shape[1]):
                 at = j * (last + _LANE)
-                total = load_some(matrix, (i + 1) * size - _LANE, _LANE) * load_some(weights, at + last, _LANE)
+                sums = load_some(matrix, (i + 1) * size - _LANE, _LANE) * load_some(weights, at + last, _LANE)
                 for k in range(0, last, _LANE):
-                    total = total + load_some(matrix, i * size + k, _LANE) * load_some(weights, at + k, _LANE)
-                store(self.spilled, 0, total)
-                score = 0.0
-                for k in range(_LANE):
-                    score += self.spilled[k]
-                self.scores[i, j] = score
+                    sums = sums + load_some(matrix, i * size + k, _LANE) * load_some(weights, at + k, _LANE)
+                self.scores[i, j] = lanes_total(sums)
 
 
 def scores(matrix: Floats, weights: Floats) -> Floats:
@@ -152,7 +148,7 @@ def scores(matrix: Floats, weights: Floats) -> Floats:
         return matrix @ weights.T
     lanes = -(-size // _LANE)
     laid = np.insert(weights, [(lanes - 1) * _LANE] * (lanes * _LANE - size), 0.0, axis=1)
-    vectors = {"matrix": matrix.ravel(), "weights": aligned(laid, np.float64), "spilled": np.empty(_LANE)}
+    vectors = {"matrix": matrix.ravel(), "weights": aligned(laid, np.float64)}
     part = _Scores(size=size, lanes=lanes, scores=np.empty((count, len(weights))), **vectors)
     part.call("run")
     return part.scores

@@ -1,6 +1,6 @@
 """Models that are features and a store of weights."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -139,6 +139,19 @@ class SolvedModel(WeightedModel):
 
     solution_: Floats
     """The weights for rewards, with a row for each block."""
+
+    def _blank(self) -> Self:
+        return type(self)(**self.get_params())
+
+    def _twin(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def _become(self, other: Self) -> Self:
+        """Work is done on a twin, so that a failure leaves this model as it was."""
+        self.__dict__ = vars(other)
+        return self
 
     def _set_solution(self, weights: Floats) -> None:
         self.solution_ = weights

@@ -43,8 +43,7 @@ class Places:
         return Places(*(column[rows] for column in vars(self).values()))
 
 
-@dataclasses.dataclass(frozen=True)
-class Branches:
+class Branches(Part):
     """Roll-outs, each of which takes `action` in the place numbered `start` and then follows a policy.
 
     `gain` is the discounted reward. `onward` is the discount on what follows the `end`, or 0 after termination,
@@ -87,15 +86,6 @@ class Shelf(Part):
         world.length, world.running = self.age[i], self.age[i] >= 0
 
 
-class _Branches(Part):
-    start: Ints
-    action: Ints
-    gain: Floats
-    onward: Floats
-    end: Floats
-    end_action: Ints
-
-
 class _Runner(Part):
     """Each method says whether the simulator and the policy held up."""
 
@@ -118,7 +108,7 @@ class _Runner(Part):
                 visited.take(i * stride + step, world)
         return True
 
-    def branch(self, out: _Branches, seeds: Ints, depth: int, discount: float) -> bool:
+    def branch(self, out: Branches, seeds: Ints, depth: int, discount: float) -> bool:
         world, scene = self.world, self.world.scene
         for k in range(len(out.start)):
             self.places.give(out.start[k], world)
@@ -166,10 +156,11 @@ class Runner:
         start, action = map(np.ascontiguousarray, np.nonzero(self.places.allowed))
         count, columns = len(start), self.problem.states.dimension
         gain, onward = np.zeros((2, count))
-        out = Branches(start, action, gain, onward, np.zeros((count, columns)), np.zeros(count, np.int64))
+        ends = {"end": np.zeros((count, columns)), "end_action": np.zeros(count, np.int64)}
+        out = Branches(start=start, action=action, gain=gain, onward=onward, **ends)
         seeds = np.random.default_rng(derive(self.seed, 2)).integers(2**63, size=len(self.places))
         self.world.horizon = 0  # a time limit is not part of a state's value
-        self._call("branch", _Branches(**vars(out)), seeds, depth, discount)
+        self._call("branch", out, seeds, depth, discount)
         return out
 
     def _call(self, method: str, *arguments: Any) -> None:

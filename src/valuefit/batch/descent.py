@@ -62,16 +62,13 @@ class Descent(SolvedModel):
 
     def fit(self, states: Any, targets: Any = None) -> Self:
         """Start afresh, on states with a target each. They may be the states of some `Transitions`."""
-        return self._fitted(type(self)(**self.get_params()), states, targets)
+        return self._fitted(self._blank(), states, targets)
 
     def partial_fit(self, states: Any, targets: Any = None) -> Self:
         """Descend J of these rows, from the present weights."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return self._fitted(twin, states, targets)
+        return self._fitted(self._twin(), states, targets)
 
     def _fitted(self, twin: Self, states: Any, targets: Any) -> Self:
-        """Work is done on a twin, so that bad input leaves this model as it was."""
         if self.direction not in _DIRECTIONS:
             raise unknown("direction", self.direction, _DIRECTIONS)
         if self.step_size is not None:
@@ -84,7 +81,7 @@ class Descent(SolvedModel):
         twin.features_.check(data.coded.state)
         with np.errstate(over="ignore", invalid="ignore"):
             twin._descend(data)
-        self.__dict__ = vars(twin)
+        self._become(twin)
         if self.status_ == "diverged":
             raise self._divergence()
         return self

@@ -114,19 +114,6 @@ class LinearLearner(SolvedModel):
             callback(self)
         return self
 
-    def _blank(self) -> Self:
-        return type(self)(**self.get_params())
-
-    def _twin(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def _become(self, other: Self) -> Self:
-        """Work is done on a twin, so that a failure leaves this model as it was."""
-        self.__dict__ = vars(other)
-        return self
-
     def _went_on(self, data: Any, problem: Problem | None = None) -> Self:
         self._check_parameters()
         if not hasattr(self, "states_"):

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 
+from valuefit.analysis.chains import routes
 from valuefit.core.arrays import Flags, Floats
 
 _SMALL, _KRYLOV_STEPS, _PRECISION = 400, 300, 1e-11
@@ -44,9 +45,4 @@ class Equations:
 
 def trapped(moves: Any) -> Flags:
     """The states from which a chain can never end. A row of `moves` sums to less than 1 where it may."""
-    count = moves.shape[0]
-    ending = sparse.csr_array((moves.sum(axis=1) < 1 - 1e-9)[None].astype(float))
-    backwards = sparse.block_array([[(moves > 0).T, sparse.csr_array((count, 1))], [ending, None]], format="csr")
-    stuck = np.ones(count + 1, dtype=bool)
-    stuck[csgraph.breadth_first_order(backwards, count, return_predecessors=False)] = False
-    return stuck[:-1]
+    return routes(moves, moves.sum(axis=1) < 1 - 1e-9) < 0

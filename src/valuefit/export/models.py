@@ -103,7 +103,7 @@ def _supported(policy: SupportedPolicy, reading: Reading) -> Answer:
     if policy.model_ is not None:
         inner = answer(policy.model_, Reading(clip(state, low, high), reading.conditions)).values
         values = values + where(seen, inner * policy.scale_, 0.0)
-    habit = take(policy.counts_, row).cast(values.dtype) + policy.counts_[-1] / (policy.counts_[-1].sum() + 1)
+    habit = take(policy.counts_, row).cast(values.dtype) + policy.tie_breaks()
 
     least, most = (take(bound, cell) for bound in policy.reach())
     inside = take(np.where(policy.thin_, SUPPORT.index("thin"), SUPPORT.index("supported")), cell)
