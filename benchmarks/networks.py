@@ -9,7 +9,7 @@ from timing import PEERS, QUICK, Row, fastest, one_core, report
 
 import valuefit as vf
 from valuefit import problems
-from valuefit.approximators.regressors import NAMES, regressor_named
+from valuefit.approximators.regression.regressors import NAMES, regressor_named
 
 SCHEDULE = {"batch_size": 32, "every": 4, "warmup": 1000, "target_every": 200}
 PEER = """

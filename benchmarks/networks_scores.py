@@ -12,7 +12,7 @@ from timing import QUICK
 
 import valuefit as vf
 from valuefit import problems
-from valuefit.approximators.regressors import NAMES
+from valuefit.approximators.regression.regressors import NAMES
 
 SEEDS = range(1 if QUICK else 10)
 EPISODES = 2 if QUICK else 100

@@ -19,7 +19,7 @@ import polars as pl
 from timing import QUICK, duration
 
 import valuefit as vf
-from valuefit.batch.shards import task_count
+from valuefit.logs.shards import task_count
 
 start_cluster = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "clusters.py"))["start_cluster"]
 FILES, ROWS_A_FILE = (4, 10_000) if QUICK else (100 if "--full" in sys.argv else 8, 1_000_000)

@@ -13,7 +13,7 @@ import numpy as np
 from timing import QUICK, Row, duration, fastest, report
 
 import valuefit as vf
-from valuefit.core import compiling
+from valuefit.core.jit import compiling
 from valuefit.experiments.reproductions import mountain_car
 
 start_cluster = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "clusters.py"))["start_cluster"]

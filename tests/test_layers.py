@@ -8,8 +8,8 @@ from pathlib import Path
 import valuefit as vf
 
 ORDER = [
-    "core", "features", "problems", "approximators", "experience", "analysis",
-    "incremental", "batch", "evaluation", "advice", "export", "experiments", "cli",
+    "core", "features", "linalg", "problems", "approximators", "experience", "logs", "analysis",
+    "incremental", "batch", "planning", "evaluation", "advice", "export", "experiments", "cli",
 ]  # fmt: skip
 ROOT = Path(vf.__file__).parent
 

@@ -8,7 +8,7 @@ from sklearn import ensemble, linear_model, neighbors, pipeline, preprocessing, 
 
 import valuefit as vf
 from valuefit import features
-from valuefit.approximators.regressors import NAMES, regressor_named
+from valuefit.approximators.regression.regressors import NAMES, regressor_named
 
 
 def deterministic_mdp(seed, states=6, actions=3, discount=0.7):

@@ -8,8 +8,7 @@ from scipy import sparse
 
 import valuefit as vf
 from valuefit import features, problems
-from valuefit.analysis import matrices
-from valuefit.batch import solving
+from valuefit.linalg import matrices, solver
 
 FAMILIES = {"sparse": features.Tiles(3, 3, low=0, high=1), "dense": features.Radial(4, low=0, high=1)}
 LEARNERS = {
@@ -164,19 +163,19 @@ def test_off_policy_lstd_finds_the_target_policys_values(trace_decay):
 
 @pytest.mark.parametrize(("cheap", "residual"), [(2**24, 0), (0, 1e-9), (0, 1e-30)])
 def test_each_sparse_solver_agrees_with_the_dense_one_and_skips_the_rank(cheap, residual, monkeypatch):
-    monkeypatch.setattr(solving, "_CHEAP_FILL", cheap)
-    monkeypatch.setattr(solving, "_ATTEMPTS", [(residual, 30)])
+    monkeypatch.setattr(solver, "_CHEAP_FILL", cheap)
+    monkeypatch.setattr(solver, "_ATTEMPTS", [(residual, 30)])
     data, model = walk(0, rows=3000), vf.LSTD(features.Tiles(4, 10), discount=0.9)
     expected = model.fit(data).state_values(data.state)
     assert model.rank_ == 40
-    monkeypatch.setattr(solving, "MOST_RANKED", 10)
+    monkeypatch.setattr(solver, "MOST_RANKED", 10)
     np.testing.assert_allclose(model.fit(data).state_values(data.state), expected, atol=1e-5)
     assert model.rank_ is None
 
 
 def test_factors_too_large_for_memory_are_refused(monkeypatch):
     for name, value in (("MOST_RANKED", 10), ("_CHEAP_FILL", 0), ("_MOST_FILL", 10), ("_ATTEMPTS", [(1e-30, 1)])):
-        monkeypatch.setattr(solving, name, value)
+        monkeypatch.setattr(solver, name, value)
     with pytest.raises(vf.InputError, match="too large for memory to factor"):
         vf.LSTD(features.Tiles(4, 10), discount=0.9).fit(walk(0))
 

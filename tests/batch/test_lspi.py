@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import valuefit as vf
 from valuefit import features, problems
-from valuefit.analysis import matrices
-from valuefit.batch import improving
+from valuefit.batch import lspi_passes
+from valuefit.linalg import matrices
 
 plain_lspi = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "baselines" / "lspi.py"))["lspi"]
 CYCLING = features.Radial(centers=np.linspace(1, 50, 10), width=4, constant=False)
@@ -74,8 +74,8 @@ def test_one_hot_lspi_is_policy_iteration_on_the_empirical_model(seed, discount,
 @pytest.mark.parametrize("kept", [0, 2**28])
 def test_iterates_equal_those_of_plain_numpy(family, actions, kept, monkeypatch):
     monkeypatch.setattr(matrices, "chunk_rows", lambda _: 50)
-    monkeypatch.setattr(improving, "_WORTH_THREADS", 0)
-    monkeypatch.setattr(improving, "_KEPT_BYTES", {"dense": kept, "sparse": kept})
+    monkeypatch.setattr(lspi_passes, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(lspi_passes, "_KEPT_BYTES", {"dense": kept, "sparse": kept})
     states = np.random.default_rng(0).random((2, 900))
     data = random_log(0, 900, actions=actions, state=states[0], next_state=states[1])
     model = vf.LSPI(family, discount=0.9, ridge=0.01, max_iterations=3).fit(data)

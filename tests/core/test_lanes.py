@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
-from valuefit.core import lanes
-from valuefit.core.parts import Part
+from valuefit.core.jit import lanes
+from valuefit.core.jit.parts import Part
 
 
 class Workbench(Part):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 import valuefit as vf
-from valuefit.experiments.choosing import learner_for
+from valuefit.experiments.default_method import learner_for
 from valuefit.problems.lookup import as_problem
 
 

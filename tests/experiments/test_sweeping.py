@@ -15,7 +15,7 @@ from scipy import stats
 
 import valuefit as vf
 from valuefit import features, problems
-from valuefit.core import compiling
+from valuefit.core.jit import compiling
 from valuefit.experiments import sweeping
 from valuefit.experiments.methods import make_learner
 from valuefit.experiments.sweeps import probes, running, scores

@@ -20,7 +20,7 @@ from valuefit.core.actions import ActionSpace
 from valuefit.core.states import StateSpace
 from valuefit.evaluation.partition import partition
 from valuefit.export.exporting import export_model
-from valuefit.features import choice
+from valuefit.features import defaults
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
@@ -177,7 +177,7 @@ def test_costs_labels_and_actions_without_data(actions, tmp_path):
 def test_default_tiles_of_many_columns_are_layered_and_hashed(tmp_path):
     rows = np.random.default_rng(0).normal(size=(500, 10))
     space = StateSpace(np.full(10, -3.0), np.full(10, 3.0))
-    basis = choice.choose(space, rows)
+    basis = defaults.for_incremental(space, rows)
     assert basis.size and len({len(group) for group in basis.groups}) > 2
     assert_exported_alike(with_weights(basis, space, 2, empty=0.99), tmp_path, states_for(space))
 

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 
 import valuefit as vf
 from valuefit import problems
-from valuefit.approximators.given import LinearPolicy
+from valuefit.approximators.linear_policy import LinearPolicy
 from valuefit.problems.as_gymnasium import ProblemEnv
 
 

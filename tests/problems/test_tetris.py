@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import valuefit as vf
-from valuefit.approximators.given import LinearPolicy
+from valuefit.approximators.linear_policy import LinearPolicy
 from valuefit.problems import Tetris
 from valuefit.problems.tetris.board import SHAPES
 

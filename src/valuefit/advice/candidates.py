@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from valuefit.approximators import regressors
+from valuefit.approximators.regression import regressors
 from valuefit.core.errors import unknown
 from valuefit.features.polynomial import Polynomial
 

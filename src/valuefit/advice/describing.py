@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.advice.policy import SupportedPolicy
-from valuefit.approximators.forest import LEAF
+from valuefit.approximators.regression.forest import LEAF
 from valuefit.core.arrays import Floats, Ints
 
 MOST_RULES = 1000

@@ -11,11 +11,11 @@ from valuefit.approximators.model import Model
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace
-from valuefit.experience import columns
-from valuefit.experience.cells import Cells
-from valuefit.experience.logs import read_episodes, read_order
-from valuefit.experience.tables import plain, read_table, unguarded
-from valuefit.experience.writing import label_column, state_names
+from valuefit.logs import columns
+from valuefit.logs.cells import Cells
+from valuefit.logs.reader import read_episodes, read_order
+from valuefit.logs.tables import plain, read_table, unguarded
+from valuefit.logs.writer import label_column, state_names
 
 
 def annotated(

@@ -22,7 +22,7 @@ from valuefit.core.transitions import Transitions
 from valuefit.evaluation.logged import Comparison, compare
 from valuefit.evaluation.sample import Sample
 from valuefit.evaluation.scores import Score
-from valuefit.features.choice import as_features
+from valuefit.features.defaults import as_features
 
 _HELD_OUT = 0.4
 _SHARE_CHOOSING = 0.7

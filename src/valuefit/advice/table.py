@@ -11,7 +11,7 @@ from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.evaluation.equations import Equations
 from valuefit.evaluation.partition import Partition
 from valuefit.evaluation.sample import Sample
-from valuefit.experience.columns import identities
+from valuefit.logs.columns import identities
 
 _MOST_ROUNDS = 100
 _POOLED = 5.0

@@ -1,1 +1,1 @@
-"""What the expected update does: its matrices, fixed points and stability."""
+"""Exact answers for finite problems, and whether TD is stable."""

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.analysis import chains, matrices, targets
+from valuefit.analysis import chains, targets
 from valuefit.analysis.evidence import Census, Evidence
 from valuefit.analysis.exact import LinearAnalysis, features_or_table
 from valuefit.analysis.findings import RARE, Diagnosis
 from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.analysis.spectrum import Spectrum
-from valuefit.analysis.sums import sums_of
 from valuefit.approximators.model import Model
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.transitions import Transitions
-from valuefit.features import choice
+from valuefit.features import defaults
+from valuefit.linalg import matrices
+from valuefit.linalg.sums import sums_of
 
 MOST_ACTIVE = 6000
 """The most active features that can be diagnosed: eigenvalues take time that grows as the cube."""
@@ -86,7 +87,9 @@ def evidence_in(data: Transitions, features: Any, discount: Any, trace_decay: An
         raise unknown("value for of", of, ("states", "actions"))
     if not len(data) or (of == "actions" and data.coded.action is None):
         raise InputError("diagnose needs at least one transition, and with of='actions' the action in each.")
-    features = choice.choose(data.states, data.coded.state) if features is None else features_or_table(features)
+    features = (
+        defaults.for_incremental(data.states, data.coded.state) if features is None else features_or_table(features)
+    )
     if not features.linear:
         raise InputError("Only linear features can be diagnosed.")
     if features.joint and of == "states":

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from valuefit.analysis import matrices
-from valuefit.analysis.sums import over_chunks
-from valuefit.analysis.traces import accumulated
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.transitions import Transitions
 from valuefit.features.base import Features
+from valuefit.linalg import matrices
+from valuefit.linalg.sums import over_chunks
+from valuefit.linalg.traces import accumulated
 
 _STRETCHES = 30
 """A long episode is cut into stretches that count as independent, so that there are at least this many."""

@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from valuefit.analysis import chains, matrices, outcomes
+from valuefit.analysis import chains, outcomes
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.states import is_sparse
 from valuefit.features.base import Features
-from valuefit.features.choice import as_features
+from valuefit.features.defaults import as_features
 from valuefit.features.lookup import Lookup
 from valuefit.features.one_hot import OneHot
+from valuefit.linalg import matrices
 
 _GRADIENT_METHODS = ("tdc", "gtd2", "tdrc")
 _METHODS = ("td", *_GRADIENT_METHODS, "emphatic", "residual", "monte-carlo")

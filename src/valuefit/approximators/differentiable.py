@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.approximators.nonlinear import NonlinearStore, blend, inner
-from valuefit.approximators.store import Store
-from valuefit.core import checks, compiling
+from valuefit.approximators.stores.nonlinear import NonlinearStore, blend, inner
+from valuefit.approximators.stores.store import Store
+from valuefit.core import checks
 from valuefit.core.archive import AbsentFunction
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError, unknown
-from valuefit.core.links import Link
-from valuefit.core.parts import Part, users_part
+from valuefit.core.jit import compiling
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part, users_part
 from valuefit.core.states import StateSpace
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row

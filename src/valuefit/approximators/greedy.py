@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Flags, Floats, Ints
-from valuefit.core.compiling import kernel
-from valuefit.core.links import Link
-from valuefit.core.parts import Part
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part
 from valuefit.features.base import Features
 from valuefit.features.row import Row
 from valuefit.problems.world import Scene

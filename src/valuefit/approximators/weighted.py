@@ -4,11 +4,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from valuefit.approximators.dense import DenseStore
 from valuefit.approximators.greedy import Greedy, Query, fused
 from valuefit.approximators.model import Model, chunks, numbers_a_row
-from valuefit.approximators.sparse import SparseStore
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.dense import DenseStore
+from valuefit.approximators.stores.sparse import SparseStore
+from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError

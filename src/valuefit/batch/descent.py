@@ -7,7 +7,6 @@ import numpy as np
 from scipy import linalg, optimize
 
 from valuefit.approximators.weighted import SolvedModel, new_store
-from valuefit.batch import choice
 from valuefit.batch.linear import as_episodes
 from valuefit.batch.objectives import Nonlinear, Point, Quadratic
 from valuefit.batch.optimality import conditions
@@ -15,7 +14,8 @@ from valuefit.core import checks
 from valuefit.core.errors import DivergenceError, InputError, unknown
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
-from valuefit.features.choice import as_features
+from valuefit.features import defaults
+from valuefit.features.defaults import as_features
 
 _DIRECTIONS = ("gradient", "normalized")
 _LINEAR_ITERATIONS, _NONLINEAR_ITERATIONS = 20_000, 500
@@ -88,7 +88,9 @@ class Descent(SolvedModel):
 
     def _begin(self, data: Transitions) -> None:
         space, sample = data.states, data.coded.state
-        features = choice.choose(space, sample, len(data), 1)[0] if self.features is None else self.features
+        features = (
+            defaults.for_least_squares(space, sample, len(data), 1)[0] if self.features is None else self.features
+        )
         if (features := as_features(features)).joint:
             raise InputError("Joint features describe actions, and Descent fits values of states.")
         self.features_, self.states_, self.actions_, self.costs_ = features.fitted(space, sample), space, None, False

@@ -6,20 +6,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from valuefit.analysis.sums import Sums, sums_of
 from valuefit.approximators.model import chunks
-from valuefit.batch import packing, recursive
+from valuefit.batch import packing
 from valuefit.batch.linear import Coder, LinearLearner, as_episodes
-from valuefit.batch.recursive import Recursion
-from valuefit.batch.returns import Returns, returns_of
-from valuefit.batch.solving import Solver
-from valuefit.batch.sources import Source
 from valuefit.core import checks
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.states import StateSpace
 from valuefit.core.transitions import Transitions
-from valuefit.experience.targets import ratios
+from valuefit.experience.target_policy import ratios
+from valuefit.linalg import recursive
+from valuefit.linalg.recursive import Recursion
+from valuefit.linalg.return_sums import Returns, returns_of
+from valuefit.linalg.solver import Solver
+from valuefit.linalg.sums import Sums, sums_of
+from valuefit.logs.sources import Source
 
 
 class Predictor(LinearLearner):

@@ -7,10 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from valuefit.analysis.matrices import weight_count
 from valuefit.approximators.weighted import SolvedModel
-from valuefit.batch import choice
-from valuefit.batch.sources import Source, opened
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.errors import InputError
@@ -19,8 +16,11 @@ from valuefit.core.random import derive
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import collect
+from valuefit.features import defaults
 from valuefit.features.base import Features
-from valuefit.features.choice import as_features
+from valuefit.features.defaults import as_features
+from valuefit.linalg.matrices import weight_count
+from valuefit.logs.sources import Source, opened
 from valuefit.problems.lookup import as_problem
 from valuefit.problems.problem import Problem
 
@@ -150,7 +150,7 @@ class LinearLearner(SolvedModel):
         if self.features is not None:
             features = as_features(self.features)
         if features is None:
-            features, ridge = choice.choose(source.states, source.sample, source.rows, count)
+            features, ridge = defaults.for_least_squares(source.states, source.sample, source.rows, count)
         if features.joint and not self.of_actions:
             raise InputError("Joint features describe actions, so they cannot give V. Use LSTDQ.")
         self.features_ = features.fitted(source.states, source.sample, count)

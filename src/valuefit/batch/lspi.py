@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.analysis.sums import Sums, sums_of
 from valuefit.batch.least_squares import Predictor
 from valuefit.batch.linear import Coder, LinearLearner
 from valuefit.batch.lspi_system import System
-from valuefit.batch.solving import Solver
-from valuefit.batch.sources import Source
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.core.transitions import Transitions
-from valuefit.experience.targets import next_chances, ratios
+from valuefit.experience.target_policy import next_chances, ratios
+from valuefit.linalg.solver import Solver
+from valuefit.linalg.sums import Sums, sums_of
+from valuefit.logs.sources import Source
 
 _ITERATIONS = 40
 _SAME = 1e-10

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.analysis.matrices import added
-from valuefit.batch.improving import GreedyPolicy, Pieces, Tally, assembled
 from valuefit.batch.linear import Coder
-from valuefit.batch.solving import Solver
-from valuefit.batch.sources import Source
+from valuefit.batch.lspi_passes import GreedyPolicy, Pieces, Tally, assembled
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.transitions import Transitions
+from valuefit.linalg.matrices import added
+from valuefit.linalg.solver import Solver
+from valuefit.logs.sources import Source
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from valuefit.analysis.sums import sums_of
 from valuefit.approximators.weighted import new_store
 from valuefit.core.arrays import Floats
-from valuefit.core.links import Link
-from valuefit.core.parts import Part
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part
 from valuefit.core.transitions import Transitions
 from valuefit.features.base import Features
+from valuefit.linalg.sums import sums_of
 
 
 class Point(NamedTuple):

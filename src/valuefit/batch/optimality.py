@@ -6,10 +6,10 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import linalg as sparse_linalg
 
-from valuefit.analysis.matrices import dense
 from valuefit.batch.objectives import Nonlinear, Point, Quadratic
 from valuefit.core.archive import Saved
 from valuefit.core.arrays import Floats
+from valuefit.linalg.matrices import dense
 
 _MOST_LINEAR, _MOST_NONLINEAR = 2000, 300
 """Up to this many weights the whole Hessian is formed. Beyond, only its extreme eigenvalues are sought."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from scipy import sparse
 
-from valuefit.analysis.sums import Edges, Seam, Sums
-from valuefit.batch.recursive import Recursion
-from valuefit.batch.returns import Returns
+from valuefit.linalg.recursive import Recursion
+from valuefit.linalg.return_sums import Returns
+from valuefit.linalg.sums import Edges, Seam, Sums
 
 _KINDS = {kind.__name__: kind for kind in (Edges, Recursion, Returns, Seam, Sums)}
 

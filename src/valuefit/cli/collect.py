@@ -39,7 +39,8 @@ def collect(
         flags: Any other flag, such as --horizon 60, is an argument for the environment too.
     """
     from valuefit.core import files
-    from valuefit.experience import collecting, writing
+    from valuefit.experience import collecting
+    from valuefit.logs import writer
     from valuefit.problems.lookup import as_problem
 
     files.check_writable(out)
@@ -52,7 +53,7 @@ def collect(
     acting = named[policy] if policy in named else options.open_policy(policy, features)
     steps = _STEPS if steps is None and episodes is None else steps
     data = collecting.collect(made, steps, episodes=episodes, policy=acting, seed=seed)  # type: ignore[arg-type]
-    columns = writing.write_log(data, out)
+    columns = writer.write_log(data, out)
     ended, cut = int(data.terminated.sum()), int(data.truncated.sum())
     if json:
         counts = {"rows": len(data), "episodes": ended + cut, "endings": ended, "cut_offs": cut}

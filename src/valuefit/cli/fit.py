@@ -89,8 +89,8 @@ def _of_shards(
 ) -> tuple[Any, Any, Any]:
     """The model, and the result as JSON and as text."""
     from valuefit.batch.linear import LinearLearner
-    from valuefit.batch.shards import Shards
     from valuefit.experiments.methods import learner_class, make_learner
+    from valuefit.logs.shards import Shards
 
     named = log_arguments(columns)
     method = method or ("lstd" if named["state"] and not named["action"] else "lspi")

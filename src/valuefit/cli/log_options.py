@@ -69,7 +69,7 @@ def log_arguments(columns: LogOptions | None) -> dict[str, Any]:
 
 def open_log(path: Path | str, columns: LogOptions | None) -> Any:
     """Read the log. Printing its `counts` gives the episodes, endings and cut-offs."""
-    from valuefit.experience.logs import read_log
+    from valuefit.logs.reader import read_log
 
     return read_log(path, **log_arguments(columns))
 

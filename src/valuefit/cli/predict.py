@@ -38,7 +38,7 @@ def predict(
     """
     from valuefit.advice.predicting import annotated
     from valuefit.core import files
-    from valuefit.experience.tables import write_table
+    from valuefit.logs.tables import write_table
 
     if out is not None:
         files.check_writable(out)

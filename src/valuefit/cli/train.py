@@ -60,7 +60,7 @@ def train(
     from valuefit.core import checks, files
     from valuefit.evaluation.simulated import evaluate
     from valuefit.experiments import figures
-    from valuefit.experiments.choosing import learner_for
+    from valuefit.experiments.default_method import learner_for
     from valuefit.problems.lookup import as_problem
 
     given = {

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from valuefit.core import checks
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 
 _GAMMA = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.approximators.forest import LEAF, Forest
+from valuefit.approximators.regression.forest import LEAF, Forest
 from valuefit.core.archive import Saved
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
-from valuefit.experience.columns import identities
+from valuefit.logs.columns import identities
 
 _EXPECTED = 5.0
 """An action's absence from a cell means something once this many uses of it were to be expected there."""

@@ -12,7 +12,7 @@ from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
 from valuefit.core.states import is_sparse
 from valuefit.core.transitions import Transitions
-from valuefit.experience.columns import identities
+from valuefit.logs.columns import identities
 
 _FEWEST_EPISODES, _BLOCKS = 10, 40
 """A log of fewer episodes than this is cut into about so many blocks of time."""

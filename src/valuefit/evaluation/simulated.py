@@ -57,7 +57,7 @@ def evaluate(
 
 def _split(policy: Any, problem: Problem, steps: int, seed: int | None) -> Estimate:
     """The interval is for the ratio of reward to endings, by the delta method over independent runs."""
-    from valuefit.batch.splitting import Splitting, Tally
+    from valuefit.planning.splitting import Splitting, Tally
 
     if not hasattr(problem, "danger"):
         raise InputError(f"Splitting needs a compiled problem that rates danger, such as tetris. {problem} does not.")

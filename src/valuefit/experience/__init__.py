@@ -1,1 +1,1 @@
-"""Where transitions come from: a policy in a simulator, or a log."""
+"""Policies, and collecting their experience in a simulator."""

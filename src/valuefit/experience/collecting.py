@@ -8,9 +8,9 @@ import numpy as np
 from valuefit.core import checks
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.errors import InputError
-from valuefit.core.links import Link
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part
 from valuefit.core.pacing import paced
-from valuefit.core.parts import Part
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
 from valuefit.experience.history import History

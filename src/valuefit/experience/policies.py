@@ -10,8 +10,8 @@ from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
-from valuefit.core.links import Link, raise_callback_error
-from valuefit.core.parts import Part
+from valuefit.core.jit.links import Link, raise_callback_error
+from valuefit.core.jit.parts import Part
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.problems.world import Scene

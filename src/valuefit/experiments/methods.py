@@ -67,7 +67,7 @@ def parse_value(text: str) -> Any:
 
 def parse_features(text: str) -> Any:
     """Features from text such as `fourier(5)`, `tiles(16, tiles=6) + constant`, or `module:name`."""
-    from valuefit.features.choice import as_features
+    from valuefit.features.defaults import as_features
     from valuefit.problems.lookup import imported
 
     first, *others = (

@@ -197,7 +197,7 @@ _FAMILIES: dict[str, Callable[..., Node]] = {
 
 def network_values(features: Any, weights: Floats, reading: Reading) -> Node:
     """With the costs' sign. The input's scaling stays out of the first layer, where it would lose digits."""
-    if type(features).__module__ != "valuefit.approximators.network":
+    if type(features).__module__ != "valuefit.approximators.networks.network":
         _family(features)
     encoder, columns = features.encoder(), features.states_.dimension
     first, *others = features._matrices(weights)

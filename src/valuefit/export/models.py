@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from valuefit.advice.policy import SUPPORT, SupportedPolicy
-from valuefit.approximators.forest import LEAF, Forest
+from valuefit.approximators.regression.forest import LEAF, Forest
 from valuefit.approximators.weighted import WeightedModel
-from valuefit.batch.fitted import FittedQ, FittedValue
-from valuefit.batch.replay import Replay
+from valuefit.batch.fitted_iteration import FittedQ, FittedValue
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.export import families
 from valuefit.export.families import Reading
 from valuefit.export.graph import Node, clip, constant, leaves, take, where
+from valuefit.incremental.replay import Replay
 
 _ACTING = ("act", "coded_values", "coded_actions")
 

@@ -9,8 +9,8 @@ from valuefit.core import checks
 from valuefit.core.archive import Saved
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
-from valuefit.core.links import Link, raise_callback_error
-from valuefit.core.parts import Part, Size
+from valuefit.core.jit.links import Link, raise_callback_error
+from valuefit.core.jit.parts import Part, Size
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.row import Batch, Encoder, Row
 

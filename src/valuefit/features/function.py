@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.core import checks, compiling
+from valuefit.core import checks
 from valuefit.core.archive import AbsentFunction
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
-from valuefit.core.parts import Part, users_part
+from valuefit.core.jit import compiling
+from valuefit.core.jit.parts import Part, users_part
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 

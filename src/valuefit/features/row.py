@@ -3,24 +3,9 @@
 import math
 
 from valuefit.core.arrays import Flags, Floats, Indices, Ints
-from valuefit.core.compiling import kernel
-from valuefit.core.links import Link
-from valuefit.core.parts import Part, Size
-
-
-@kernel(reassociate=True, inline=False)
-def dot(first: Floats, first_start: int, second: Floats, second_start: int, length: int) -> float:
-    """The inner product of a stretch of each vector."""
-    total = 0.0
-    for i in range(length):
-        total += first[first_start + i] * second[second_start + i]
-    return total
-
-
-@kernel(inline=False)
-def _copy(target: Floats, target_start: int, source: Floats, source_start: int, length: int) -> None:
-    for i in range(length):
-        target[target_start + i] = source[source_start + i]
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part, Size
+from valuefit.core.jit.vectors import copy_into, dot
 
 
 class Row(Part):
@@ -128,7 +113,7 @@ class Batch(Part):
                 index[i * self.width + k] = row.index[k]
             for block in range(row.actions if row.joint else 1):
                 if not row.joint or row.allows(block):
-                    _copy(value, i * self.width + block * row.count, row.value, block * row.count, row.count)
+                    copy_into(value, i * self.width + block * row.count, row.value, block * row.count, row.count)
             if row.joint:
                 for action in range(row.actions):
                     self.allowed[i, action] = row.allowed[action]

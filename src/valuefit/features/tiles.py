@@ -9,8 +9,8 @@ import numpy as np
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Indices
 from valuefit.core.errors import InputError
-from valuefit.core.lanes import load_some, store, truncated
-from valuefit.core.parts import Size
+from valuefit.core.jit.lanes import load_some, store, truncated
+from valuefit.core.jit.parts import Size
 from valuefit.features.ranges import BoxEncoder, Ranged, per_column
 from valuefit.features.row import Row
 

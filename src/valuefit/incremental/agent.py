@@ -1,10 +1,10 @@
 """The one step function. Simulators, arrays and single calls from Python all come through `Agent.learn`."""
 
 from valuefit.approximators.greedy import best_action
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Floats
-from valuefit.core.links import Link
-from valuefit.core.parts import Part, Size
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part, Size
 from valuefit.features.row import Row
 from valuefit.incremental.exploration import EpsilonGreedy
 from valuefit.incremental.guard import Guard

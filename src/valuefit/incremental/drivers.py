@@ -3,7 +3,7 @@
 import math
 
 from valuefit.core.arrays import Flags, Floats, Ints
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
 from valuefit.incremental import agent as codes
 from valuefit.incremental.agent import CHOOSE, FOLLOWED, GIVEN, NONE, SAMPLED, Agent

@@ -4,7 +4,7 @@ import math
 
 from valuefit.approximators.greedy import best_action
 from valuefit.core.arrays import Floats
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 from valuefit.core.random import Random
 from valuefit.features.row import Row
 from valuefit.incremental.schedules import Curve

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Flags, Floats
-from valuefit.core.compiling import kernel
-from valuefit.core.links import Link
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.links import Link
 from valuefit.features.base import Features
 from valuefit.features.row import Row
 from valuefit.incremental.rules import Rule, Step

@@ -2,8 +2,8 @@
 
 import math
 
-from valuefit.approximators.store import Store
-from valuefit.core.parts import Part
+from valuefit.approximators.stores.store import Store
+from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
 from valuefit.incremental.rules import Backward, Rule, Step
 

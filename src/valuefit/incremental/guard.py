@@ -2,8 +2,8 @@
 
 import math
 
-from valuefit.core.compiling import kernel
-from valuefit.core.parts import Part
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
 
 GROWTH = 1000.0

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from valuefit.approximators.model import chunks, numbers_a_row
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.errors import DivergenceError, InputError, unknown

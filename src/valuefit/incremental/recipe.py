@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from valuefit.approximators.helped import with_helper
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.helper_weights import with_helper
+from valuefit.approximators.stores.store import Store
 from valuefit.approximators.weighted import WeightedModel, new_store
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
@@ -14,7 +14,7 @@ from valuefit.core.errors import InputError, unknown
 from valuefit.core.random import Random, derive
 from valuefit.core.states import StateSpace
 from valuefit.experience.history import History
-from valuefit.features import choice
+from valuefit.features import defaults
 from valuefit.features.base import Features
 from valuefit.incremental import agent as codes
 from valuefit.incremental import nonlinear_defaults
@@ -123,14 +123,14 @@ class Recipe(WeightedModel):
             actions = ActionSpace(self.actions)
         self.actions_ = None if self._target() == codes.STATES else actions
         if self.features is not None:
-            features = choice.as_features(self.features)
+            features = defaults.as_features(self.features)
         if getattr(self, "_stepwise", False) and (features is None or features.needs_sample(states)):
-            if features is None and not choice.already_features(states, sample):
+            if features is None and not defaults.already_features(states, sample):
                 raise InputError(
                     "One step cannot tell what features suit. Give some, such as Tiles(low=..., high=...)."
                 )
             sample = sample if features is None else None
-        features = features or choice.choose(states, sample)
+        features = features or defaults.for_incremental(states, sample)
         if features.joint and self.actions_ is None:
             raise InputError("Joint features describe actions, so they cannot give V. Use of='actions'.")
         self.features_ = features.fitted(states, sample, len(self.actions_ or [0]))

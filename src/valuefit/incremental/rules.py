@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from valuefit.approximators.store import Store
+from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Floats
-from valuefit.core.compiling import kernel
-from valuefit.core.parts import Part
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
 
 

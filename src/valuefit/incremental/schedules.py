@@ -6,7 +6,7 @@ from typing import Any
 from valuefit.core import checks
 from valuefit.core.archive import Saved
 from valuefit.core.errors import InputError
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 
 _REFRESH = 15
 """A power is slow to work out, so that is done when the step count has these bits clear."""

@@ -9,7 +9,7 @@ from valuefit.core.errors import InputError
 from valuefit.core.pacing import paced
 from valuefit.core.random import derive
 from valuefit.experience.collecting import UNLIMITED, Rollout, counts
-from valuefit.features import choice
+from valuefit.features.defaults import as_features, fits_a_table
 from valuefit.incremental import agent as codes
 from valuefit.incremental import defaults
 from valuefit.incremental.drivers import Trainer
@@ -59,8 +59,8 @@ def bound(learner: Any, problem: Problem, trainer: Trainer, steps: int) -> Calla
 
 def _begin(learner: Any, problem: Problem, steps: int) -> int:
     """Settle the learner's features, after a walk at random if they need ranges. Give that walk's length."""
-    features = problem.features() if learner.features is None else choice.as_features(learner.features)
-    needed = not choice.fits_a_table(problem.states) if features is None else features.needs_sample(problem.states)
+    features = problem.features() if learner.features is None else as_features(learner.features)
+    needed = not fits_a_table(problem.states) if features is None else features.needs_sample(problem.states)
     sample, surveyed = None, 0
     if needed or (features is not None and any(each.probed for each in features.members())):
         surveyed = defaults.survey_steps(None if steps == UNLIMITED else steps) if needed else 8

@@ -1,7 +1,7 @@
 """How near a state is to the end of its episode, for splitting."""
 
 from valuefit.core.arrays import Floats
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 
 RATINGS = 2048
 

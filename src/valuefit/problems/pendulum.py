@@ -5,7 +5,7 @@ import math
 
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
-from valuefit.core.compiling import kernel
+from valuefit.core.jit.compiling import kernel
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.features.base import Features

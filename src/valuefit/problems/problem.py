@@ -9,7 +9,7 @@ from valuefit.core.actions import ActionSpace
 from valuefit.core.archive import Saved
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
-from valuefit.core.links import Link, raise_callback_error
+from valuefit.core.jit.links import Link, raise_callback_error
 from valuefit.core.random import Random, derive
 from valuefit.core.states import StateSpace
 from valuefit.features.base import Features

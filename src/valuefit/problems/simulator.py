@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numba.core.errors import NumbaError
 
-from valuefit.core import checks, compiling
+from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
-from valuefit.core.parts import users_part
+from valuefit.core.jit import compiling
+from valuefit.core.jit.parts import users_part
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.problems.problem import Problem

@@ -3,8 +3,8 @@
 import math
 
 from valuefit.core.arrays import Flags, Floats, Ints
-from valuefit.core.links import Link
-from valuefit.core.parts import Part, Size
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part, Size
 from valuefit.core.random import Random
 
 RESET = -1

@@ -10,7 +10,7 @@ import numpy as np
 
 from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.approximators.differentiable import Differentiable
-from valuefit.approximators.network import Network
+from valuefit.approximators.networks.network import Network
 from valuefit.core.arrays import Floats
 from valuefit.features.lookup import Lookup
 from valuefit.problems.chain_walk import ChainWalk

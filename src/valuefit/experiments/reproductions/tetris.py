@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.approximators.given import LinearPolicy
-from valuefit.batch.lambda_iteration import LambdaPolicyIteration
-from valuefit.batch.rollout_iteration import RolloutPolicyIteration
-from valuefit.batch.survival import TetrisValueIteration
+from valuefit.approximators.linear_policy import LinearPolicy
 from valuefit.evaluation.simulated import evaluate
 from valuefit.experiments.figures import new_figure
 from valuefit.experiments.reproductions import Reproduction
+from valuefit.planning.lambda_iteration import LambdaPolicyIteration
+from valuefit.planning.rollout_iteration import RolloutPolicyIteration
+from valuefit.planning.tetris_iteration import TetrisValueIteration
 from valuefit.problems.tetris import Tetris
 
 DT_10 = (-2.18, 2.42, -2.17, -3.31, 0.95, -2.22, -0.81, -9.65, 1.27)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.core.compiling import digest
+from valuefit.core.jit.compiling import digest
 from valuefit.core.states import is_sparse
 from valuefit.core.transitions import Transitions
 

@@ -9,7 +9,7 @@ from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.approximators.greedy import Greedy, Query
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import InputError
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import collect
 from valuefit.incremental.drivers import Feed, Replayer

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.core.links import Link
-from valuefit.core.parts import Part
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part
 
 
 def _within(part: Part) -> Iterator[Part]:

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from valuefit.approximators.greedy import Query
-from valuefit.approximators.sparse import SparseStore
+from valuefit.approximators.stores.sparse import SparseStore
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import DivergenceError
-from valuefit.core.parts import Part
+from valuefit.core.jit.parts import Part
 from valuefit.core.random import derive
 from valuefit.experience.collecting import UNLIMITED, Rollout, counts
 from valuefit.experience.history import History
 from valuefit.experiments.sweeps.probes import Course, Probe
 from valuefit.experiments.sweeps.rewinding import Rewinder, same
 from valuefit.experiments.sweeps.study import RATES, Plan, Setting
-from valuefit.features import choice
+from valuefit.features import defaults
 from valuefit.incremental import agent as codes
 from valuefit.incremental import explain, prediction, training
 from valuefit.incremental.drivers import Feed
@@ -203,7 +203,7 @@ class PredictionRig(Rig):
             learner._agent.even.masked = learner._agent.odd.masked = True
         given, space = learner.features, problem.states
         self.surveyed = (
-            not choice.fits_a_table(space) if given is None else choice.as_features(given).needs_sample(space)
+            not defaults.fits_a_table(space) if given is None else defaults.as_features(given).needs_sample(space)
         )
         self._feeds[seed] = self._feed_of(data, history)
         asked, outputs = probe(learner), learner.features_.actions_

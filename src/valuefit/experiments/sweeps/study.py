@@ -18,8 +18,8 @@ import numpy as np
 
 import valuefit
 from valuefit.core import checks
-from valuefit.core.compiling import digest
 from valuefit.core.errors import InputError, unknown
+from valuefit.core.jit.compiling import digest
 from valuefit.core.transitions import Transitions
 from valuefit.experiments import methods
 from valuefit.experiments.sweeps import scores

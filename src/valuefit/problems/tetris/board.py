@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from valuefit.core import lanes
 from valuefit.core.arrays import Flags, Floats, Ints
-from valuefit.core.compiling import kernel
 from valuefit.core.errors import InputError
-from valuefit.core.lanes import load, minimum, negative, nonzero, popcount, store, trailing_zeros
-from valuefit.core.parts import Part
+from valuefit.core.jit import lanes
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.lanes import load, minimum, negative, nonzero, popcount, store, trailing_zeros
+from valuefit.core.jit.parts import Part
 
 WIDTH, PIECE, HEIGHT = 10, 10, 11
 """The number of columns, and the places in a state of the piece and the height."""

@@ -1,7 +1,7 @@
 """A rough measure of how near a board is to being lost. It guides sampling, and never the choice of a move."""
 
 from valuefit.core.arrays import Floats
-from valuefit.core.lanes import ones
+from valuefit.core.jit.lanes import ones
 from valuefit.problems.danger import Danger
 from valuefit.problems.tetris import measures
 from valuefit.problems.tetris.board import HEIGHT, WIDTH

@@ -4,11 +4,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from valuefit.core import lanes
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError, unknown
-from valuefit.core.lanes import absolute, first_highest, load, load_some, maximum, nonzero, popcount, store
-from valuefit.core.parts import Size
+from valuefit.core.jit import lanes
+from valuefit.core.jit.lanes import absolute, first_highest, load, load_some, maximum, nonzero, popcount, store
+from valuefit.core.jit.parts import Size
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 from valuefit.problems.tetris import measures

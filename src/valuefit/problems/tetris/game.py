@@ -8,7 +8,7 @@ from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError, unknown
-from valuefit.core.lanes import store
+from valuefit.core.jit.lanes import store
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.problems.problem import Outcome, Problem

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from valuefit.core.compiling import kernel
-from valuefit.core.lanes import leading_zeros, load, maximum, minimum, nonzero, popcount, store
+from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.lanes import leading_zeros, load, maximum, minimum, nonzero, popcount, store
 from valuefit.problems.tetris.board import STRIDE, WIDTH, Board, filled
 
 

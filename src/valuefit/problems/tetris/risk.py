@@ -5,10 +5,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from valuefit.core import lanes
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
-from valuefit.core.lanes import load_some, maximum, minimum, nonzero, store, total, trailing_zeros, where_positive
+from valuefit.core.jit import lanes
+from valuefit.core.jit.lanes import load_some, maximum, minimum, nonzero, store, total, trailing_zeros, where_positive
 from valuefit.features.row import Row
 from valuefit.problems.tetris import measures
 from valuefit.problems.tetris.board import ACTIONS, HEIGHT, STRIDE, WIDTH, Board, filled, playable, well_formed

@@ -1,0 +1,1 @@
+"""The linear algebra of least squares: feature matrices, their sums, and the one solver."""

@@ -1,0 +1,1 @@
+"""Reading and writing tables of decisions, in memory or as shards."""
