@@ -1,6 +1,5 @@
 """What every learner promises, checked once over all of them."""
 
-import copy
 import itertools
 
 import numpy as np
@@ -10,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn.base import clone
 
 import valuefit as vf
+from valuefit.experiments.contract import stream
 from valuefit.features import Fourier, Tiles
 
 TILES, DENSE = Tiles(3, 2, 0, 1), Fourier(1, 0, 1)
@@ -45,21 +45,6 @@ def named(learner):
     return type(learner).__name__
 
 
-def stream(seed, rows=120, scale=1.0):
-    """Episodes in the unit square that end, are cut, or jump."""
-    random = np.random.default_rng(seed)
-    points = random.random((rows + 1, 2))
-    return vf.Transitions(
-        state=np.where(random.random((rows, 1)) < 0.03, 0.5, points[:-1]),
-        action=random.permutation(np.arange(rows) % 3),
-        reward=scale * random.normal(size=rows),
-        next_state=points[1:],
-        terminated=random.random(rows) < 0.05,
-        truncated=random.random(rows) < 0.05,
-        actions=3,
-    )
-
-
 DATA = stream(0)
 
 
@@ -68,26 +53,23 @@ def values(model):
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=named)
-def test_a_clone_fits_alike_and_fit_starts_afresh(learner):
-    first, second = clone(learner).fit(DATA), clone(learner).fit(stream(1)).fit(DATA)
-    assert np.array_equal(values(first), values(second))
-    assert np.ptp(values(first)) > 0
-    assert repr(first) == repr(learner)
+def test_a_learner_keeps_the_contract(learner):
+    vf.check_learner(learner)
 
 
-@pytest.mark.parametrize("learner", LEARNERS, ids=named)
-def test_a_saved_or_copied_model_gives_the_same_values(learner, tmp_path):
-    (model := clone(learner).fit(DATA)).save(tmp_path / "model.vf")
-    for twin in (vf.load(tmp_path / "model.vf"), copy.deepcopy(model)):
-        assert type(twin) is type(learner)
-        assert np.array_equal(values(twin), values(model))
+@pytest.mark.parametrize("name", [name for name in vf.__all__ if hasattr(getattr(vf, name), "_attempt")])
+def test_each_class_keeps_it_with_its_defaults(name):
+    vf.check_learner(getattr(vf, name))
 
 
-@pytest.mark.parametrize("learner", LEARNERS, ids=named)
-def test_costs_are_rewards_with_the_sign_turned(learner):
-    columns = {name: getattr(DATA, name) for name in ("state", "action", "next_state", "terminated", "truncated")}
-    costs = clone(learner).fit(vf.Transitions(cost=-DATA.reward, **columns))
-    assert values(costs) == pytest.approx(-values(clone(learner).fit(DATA)))
+def test_nested_parameters_are_scikit_learns_and_leave_shared_objects_alone():
+    learner = vf.Replay(vf.QLearning(TILES, **CONTROL, **RATES))
+    assert learner.get_params(deep=True)["learner__step_size__rate__start"] == 0.2
+    twin = clone(learner.set_params(learner__features__tilings=5, learner__step_size__rate__start=0.1, every=2))
+    assert (twin.learner.features.tilings, twin.learner.step_size.rate.start, twin.every) == (5, 0.1, 2)
+    assert (TILES.tilings, RATES["step_size"].rate.start) == (3, 0.2)
+    with pytest.raises(vf.InputError, match="Did you mean 'tilings'"):
+        learner.set_params(learner__features__tiling=5)
 
 
 @pytest.mark.parametrize("learner", LEARNERS, ids=named)
@@ -118,14 +100,6 @@ def test_any_split_with_saves_between_gives_the_same_weights(learner, tmp_path, 
         model.save(tmp_path / "model.vf")
         model = vf.load(tmp_path / "model.vf")
     assert model.weights_ == pytest.approx(clone(learner).fit(data).weights_, abs=1e-9)
-
-
-@pytest.mark.parametrize("learner", STREAMING, ids=named)
-def test_single_updates_equal_one_fit(learner):
-    model = clone(learner)
-    for row in zip(DATA.state, DATA.action, DATA.reward, DATA.next_state, DATA.terminated, DATA.truncated, strict=True):
-        values(model.update(*row))
-    assert model.weights_ == pytest.approx(clone(learner).fit(DATA).weights_, abs=1e-9)
 
 
 @pytest.mark.parametrize("learner", [each for each in INCREMENTAL if "MonteCarlo" in named(each)], ids=named)

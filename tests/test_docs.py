@@ -49,3 +49,11 @@ def test_an_example_runs(script, capsys, monkeypatch):
 
 def test_the_api_page_has_every_public_name():
     assert [name for name in vf.__all__ if f"`{name}`" not in (ROOT / "docs" / "api.md").read_text("utf-8")] == []
+
+
+def test_the_index_of_equations_points_at_code_that_exists():
+    index = re.findall(r"\| ((?:`\w+`,? )+)in `([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text("utf-8"))
+    assert len(index) > 15
+    for names, file in index:
+        source = (ROOT / "src" / "valuefit" / file).read_text("utf-8")
+        assert all(re.search(rf"^(class|def) {name}\b", source, re.MULTILINE) for name in re.findall(r"\w+", names))

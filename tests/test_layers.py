@@ -9,7 +9,7 @@ import valuefit as vf
 
 ORDER = [
     "core", "features", "linalg", "problems", "approximators", "experience", "logs", "analysis",
-    "incremental", "batch", "planning", "evaluation", "advice", "export", "experiments", "cli",
+    "learning", "incremental", "batch", "planning", "evaluation", "advice", "export", "experiments", "cli",
 ]  # fmt: skip
 ROOT = Path(vf.__file__).parent
 

@@ -24,6 +24,7 @@ from .core.transitions import Transitions as Transitions
 from .evaluation.logged import estimate as estimate
 from .evaluation.simulated import evaluate as evaluate
 from .experience.collecting import collect as collect
+from .experiments.contract import check_learner as check_learner
 from .experiments.sweeping import sweep as sweep
 from .export.exporting import export_model as export_model
 from .incremental.control import ExpectedSarsa as ExpectedSarsa

@@ -32,7 +32,7 @@ def rewritten(source, target, change):
 
 def test_a_file_holds_only_json_and_plain_arrays(saved):
     with np.load(saved, allow_pickle=False) as members:
-        assert json.loads(members["model.json"])["version"] == 1
+        assert json.loads(members["model.json"])["version"] == 2
         assert all(members[name].dtype.kind in "biuf" for name in members if name != "model.json")
 
 

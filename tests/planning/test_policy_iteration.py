@@ -119,7 +119,7 @@ def test_a_seed_fixes_the_result_on_any_number_of_cores(kind, monkeypatch):
 def test_a_callback_stops_learning_and_another_problem_is_refused(kind):
     model = kind(seed=0).learn(SMALL, 2e5, callback=lambda learner: len(learner.rounds_) == 2)
     assert len(model.rounds_) == 2
-    with pytest.raises(vf.InputError, match="other states"):
+    with pytest.raises(vf.InputError, match="differ in their columns"):
         model.learn(problems.ChainWalk())
 
 

@@ -4,13 +4,14 @@ A file that is there already is left as it is: later releases must open these ve
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 from cases import cases, studies
 
 import valuefit as vf
-from valuefit.core.archive import FORMAT_VERSION
+from valuefit.core.archive import FORMAT_VERSION, schema
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
 
@@ -19,7 +20,9 @@ def model_answers(name, case, noted):
     if (path := FOLDER / f"{name}.vf").exists():
         model = vf.load(path, **case.supplied)
     else:
-        (model := case.make()).save(path)
+        if isinstance(model := case.make(), vf.TetrisValueIteration):
+            model._adopt(vf.problems.Tetris(5), model.features_.table.round(1))  # so that the file packs small
+        model.save(path)
         noted = {"states": np.asarray(case.states).tolist(), "values": model.state_values(case.states).tolist()}
     if case.go_on and "later" not in noted:
         noted["later"] = case.go_on(model).state_values(noted["states"]).tolist()
@@ -44,6 +47,7 @@ def sweep_answers(name, study):
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
+    shutil.copy(Path(schema.__file__).with_suffix(".toml"), FOLDER)
     index = FOLDER / "answers.json"
     answers = json.loads(index.read_text("utf-8")) if index.exists() else {}
     for name, case in cases().items():

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.analysis import chains, targets
+from valuefit.analysis import chains
 from valuefit.analysis.evidence import Census, Evidence
-from valuefit.analysis.exact import LinearAnalysis, features_or_table
+from valuefit.analysis.exact import LinearAnalysis
 from valuefit.analysis.findings import RARE, Diagnosis
 from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.analysis.spectrum import Spectrum
@@ -16,6 +16,7 @@ from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.transitions import Transitions
+from valuefit.experience.target_policy import next_probabilities, ratios
 from valuefit.features import defaults
 from valuefit.linalg import matrices
 from valuefit.linalg.sums import sums_of
@@ -68,7 +69,7 @@ def diagnose(
 def settings_of(model: Any) -> dict[str, Any]:
     """The arguments of `evidence_in` that describe what a model has been learning."""
     model._check_learned()
-    if not hasattr(model, "features_"):
+    if not getattr(model, "features_", None):
         raise InputError(f"Only linear features can be diagnosed, and this {type(model).__name__} has none.")
     return {
         "features": model.features_,
@@ -88,45 +89,44 @@ def evidence_in(data: Transitions, features: Any, discount: Any, trace_decay: An
     if not len(data) or (of == "actions" and data.coded.action is None):
         raise InputError("diagnose needs at least one transition, and with of='actions' the action in each.")
     features = (
-        defaults.for_incremental(data.states, data.coded.state) if features is None else features_or_table(features)
+        defaults.for_incremental(data.states, data.coded.state)
+        if features is None
+        else defaults.features_or_table(features)
     )
     if not features.linear:
         raise InputError("Only linear features can be diagnosed.")
-    if features.joint and of == "states":
-        raise InputError("Joint features describe actions, so they cannot give V. Use of='actions'.")
-    features = features.fitted(data.states, data.coded.state, len(data.actions or [0]) if of == "actions" else 1)
+    features = defaults.fitted(features, data.states, data.coded.state, data.actions if of == "actions" else None)
     features.check(data.coded.state)
     features.check(data.coded.next_state, unused=data.terminated)
-    ratio, chances = data.ratio, None
+    ratio, probabilities = data.ratio, None
     if policy is not None:
-        bound = targets.bound_policy(policy, data)
-        ratio = targets.ratios(bound, data, required=of == "states")
-        chances = targets.next_chances(bound, data) if of == "actions" else None
+        ratio = ratios(policy, data, required=of == "states")
+        probabilities = next_probabilities(policy, data) if of == "actions" else None
     elif of == "actions":
-        data, chances = _followed(data)
+        data, probabilities = _followed(data)
         ratio = data.ratio
-    return Evidence(data, features, discount, trace_decay, ratio, chances)
+    return Evidence(data, features, discount, trace_decay, ratio, probabilities)
 
 
 def _followed(data: Transitions) -> tuple[Transitions, Floats]:
-    """The rows whose next action is known, and that action as a row of chances."""
+    """The rows whose next action is known, and that action as a row of probabilities."""
     assert data.coded.action is not None and data.actions is not None
-    chances, following, known = np.zeros((len(data), len(data.actions))), data.coded.next_action, slice(None)
+    probabilities, following, known = np.zeros((len(data), len(data.actions))), data.coded.next_action, slice(None)
     if following is None or data.ratio is not None:
         following, known = np.roll(data.coded.action, -1), data.terminated | ~data.ends()  # type: ignore[assignment]
-    chances[np.arange(len(data)), following] = 1.0 if data.ratio is None else np.roll(data.ratio, -1)
+    probabilities[np.arange(len(data)), following] = 1.0 if data.ratio is None else np.roll(data.ratio, -1)
     if not len(data := data[known]):
         raise InputError("No row shows the action that came next. Give next_action, or a target_policy.")
-    return data, chances[known]
+    return data, probabilities[known]
 
 
 def of_data(evidence: Evidence, most_active: int = MOST_ACTIVE) -> Diagnosis:
     data, features, ratio, rows = evidence.data, evidence.features, evidence.ratio, len(evidence.data)
     census = evidence.census()
     active = _active(census, most_active)
-    sums = sums_of(data, features, evidence.discount, evidence.trace_decay, ratio, evidence.next_chances)
+    sums = sums_of(data, features, evidence.discount, evidence.trace_decay, ratio, evidence.next_probabilities)
     c = sums.c
-    if ratio is not None and evidence.next_chances is None and not ratio.all():
+    if ratio is not None and evidence.next_probabilities is None and not ratio.all():
         c = sums_of(data[ratio > 0], features, 0.0).c  # a row of ratio 0 moves no weight
     spectrum = Spectrum(*(matrices.dense(each[active][:, active]) / rows for each in (sums.a[0], c)))
 
@@ -138,7 +138,7 @@ def of_data(evidence: Evidence, most_active: int = MOST_ACTIVE) -> Diagnosis:
     cut = (ends & ~data.terminated)[:-1].sum()
     on_policy = (ratio is None or bool(np.allclose(ratio, 1))) and cut <= (1 - evidence.discount) * rows / 2
     # On whole trajectories of the policy, and with a table, TD is stable whatever more data would show.
-    assured = on_policy or (features.binary and features.width_ == 1)
+    assured = on_policy or features.tabular
     settled = (assured or clear.all()) if spectrum.growth < 0 else (clear & (spectrum.watched.real > 0)).any()
     endless = spectrum.growth == 0 and evidence.discount == 1
     longest = np.diff(np.flatnonzero(ends), prepend=-1).max() if on_policy else rows / max(data.terminated.sum(), 1)
@@ -147,7 +147,7 @@ def of_data(evidence: Evidence, most_active: int = MOST_ACTIVE) -> Diagnosis:
         conclusive=bool(rows >= _FEWEST_ROWS and (settled or endless)),
         standard_error=float(errors[0]),
         rarely_active=np.flatnonzero((census.visits > 0) & (census.visits < RARE)),
-        of="states" if evidence.next_chances is None else "actions",
+        of="states" if evidence.next_probabilities is None else "actions",
         rows=rows,
         on_policy=bool(on_policy),
         **_ratio_figures(evidence),
@@ -156,7 +156,7 @@ def of_data(evidence: Evidence, most_active: int = MOST_ACTIVE) -> Diagnosis:
 
 def _ratio_figures(evidence: Evidence) -> dict[str, float]:
     ratio = evidence.ratio
-    if ratio is None or not ratio.any() or (evidence.next_chances is not None and not evidence.trace_decay):
+    if ratio is None or not ratio.any() or (evidence.next_probabilities is not None and not evidence.trace_decay):
         return {}
     return {"largest_ratio": float(ratio.max()), "effective_rows": float(ratio.sum() ** 2 / (ratio @ ratio))}
 

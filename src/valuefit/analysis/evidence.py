@@ -33,21 +33,21 @@ class Census:
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
-    """Transitions as `sums_of` takes them: for V, or for Q if there are `next_chances`."""
+    """Transitions as `sums_of` takes them: for V, or for Q if there are `next_probabilities`."""
 
     data: Transitions
     features: Features
     discount: float
     trace_decay: float
     ratio: Floats | None
-    next_chances: Floats | None
+    next_probabilities: Floats | None
 
     def _ends(self, part: slice) -> tuple[Any, Any, Floats]:
         """x, x', and the weight that x has in the trace."""
-        coded, of_states = self.data.coded, self.next_chances is None
+        coded, of_states = self.data.coded, self.next_probabilities is None
         here = matrices.taken(self.features, coded.state[part], None if of_states else coded.action[part])  # type: ignore[index]
-        chances = None if self.next_chances is None else self.next_chances[part]
-        there = matrices.following(self.features, coded.next_state[part], ~self.data.terminated[part], chances)
+        probabilities = None if self.next_probabilities is None else self.next_probabilities[part]
+        there = matrices.following(self.features, coded.next_state[part], ~self.data.terminated[part], probabilities)
         return here, there, self.ratio[part] if of_states and self.ratio is not None else np.ones(here.shape[0])
 
     def census(self) -> Census:

@@ -4,31 +4,19 @@ import functools
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from valuefit.analysis import chains, outcomes
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError, unknown
-from valuefit.core.states import is_sparse
-from valuefit.features.base import Features
-from valuefit.features.defaults import as_features
+from valuefit.features.defaults import features_or_table, fitted
 from valuefit.features.lookup import Lookup
 from valuefit.features.one_hot import OneHot
 from valuefit.linalg import matrices
+from valuefit.linalg.solver import Solver
 
 _GRADIENT_METHODS = ("tdc", "gtd2", "tdrc")
 _METHODS = ("td", *_GRADIENT_METHODS, "emphatic", "residual", "monte-carlo")
-_SINGULAR = 1e-12
-
-
-def features_or_table(features: Any) -> Features:
-    """Features, where a matrix stands for a row of them for each state."""
-    return (
-        Lookup(features)
-        if isinstance(features, np.ndarray | list | tuple) or is_sparse(features)
-        else as_features(features)
-    )
 
 
 class LinearAnalysis:
@@ -98,8 +86,7 @@ class LinearAnalysis:
 
     def _inverse(self, matrix: Floats) -> Floats:
         """The pseudo-inverse with each feature at unit root mean square, so that units do not decide the rank."""
-        size = np.sqrt(np.where(self.c.diagonal() > 0, self.c.diagonal(), 1.0))
-        return linalg.pinv(matrix / np.outer(size, size), rtol=_SINGULAR) / np.outer(size, size)
+        return Solver(matrix, self.c.diagonal())(np.eye(len(matrix)))
 
     def fixed_point(self, method: str = "td") -> Floats:
         """The weights at which a method's expected update vanishes, whether or not it would reach them.
@@ -181,10 +168,8 @@ def _feature_matrix(mdp: Any, features: Any, of: str) -> Floats:
         raise InputError(
             f"The features have shape {np.shape(features.table)}, but need a row for each of {count} states."
         )
-    if features.joint and of == "states":
-        raise InputError("Joint features describe actions, so they cannot give V. Use of='actions'.")
     states = np.arange(count, dtype=np.float64)[:, None]
-    features = features.fitted(mdp.states, states, actions)
+    features = fitted(features, mdp.states, states, mdp.actions if of == "actions" else None)
     size = matrices.weight_count(features)
     checks.fits_in_memory(
         "The matrix of features", max(count * actions, size) * size, "Use fewer, or sample the model."

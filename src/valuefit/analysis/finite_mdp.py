@@ -61,9 +61,9 @@ class _Tables(Dynamics):
 
 
 class FiniteMDP(Problem):
-    """States and actions numbered from 0, with known chances and rewards.
+    """States and actions numbered from 0, with known probabilities and rewards.
 
-    `transitions[s, a, t]` is the chance of going from s to t under a. It may also be (states, states) for a chain,
+    `transitions[s, a, t]` is the probability of going from s to t under a. It may also be (states, states) for a chain,
     a sparse (states · actions, states) matrix, or a list with a sparse matrix for each action. `rewards` is a
     number, or has an entry for each state, pair or transition; with `costs=True` they are costs. Entering a
     `terminal` state ends the episode. `start` is a state or a distribution, uniform by default.
@@ -93,8 +93,8 @@ class FiniteMDP(Problem):
         self.terminal = self._chosen("terminal", () if terminal is None else terminal)
         self.allowed = checks.masks("allowed", np.ones(actions) if allowed is None else allowed, count, actions)
         self.allowed = self.allowed | self.terminal[:, None]
-        if not (sound := self.allowed.any(axis=1)).all():
-            raise InputError(f"No action is allowed in state {sound.argmin()}, which is not terminal.")
+        if not (valid := self.allowed.any(axis=1)).all():
+            raise InputError(f"No action is allowed in state {valid.argmin()}, which is not terminal.")
         self.masked = not self.allowed.all()
         self.outcomes = outcomes.checked(listed, self.terminal, self.allowed)
         start = ~self.terminal if start is None else self._chosen("start", start) if np.ndim(start) == 0 else start
@@ -144,7 +144,7 @@ class FiniteMDP(Problem):
         first = np.searchsorted(listed.pair, np.arange(self.allowed.size + 1))
         return _Tables(
             first=np.append(first, first[-1] + len(starts)),
-            cumulative=np.cumsum(np.concatenate([[0.0], listed.chance, self.start[starts]])),
+            cumulative=np.cumsum(np.concatenate([[0.0], listed.probability, self.start[starts]])),
             successor=np.append(listed.successor, starts),
             reward=listed.reward,
             ends=listed.ends,
@@ -156,11 +156,11 @@ class FiniteMDP(Problem):
 
         The default distribution is the policy's stationary one.
         """
-        chances, listed = self.policy_table(policy), self.outcomes
-        pairs = (self.sampling(distribution, policy)[:, None] * chances).ravel()
+        probabilities, listed = self.policy_table(policy), self.outcomes
+        pairs = (self.sampling(distribution, policy)[:, None] * probabilities).ravel()
         random = np.random.default_rng(derive(seed, 7))
         drawn = listed.picked(
-            random.choice(len(listed.pair), checks.whole("count", count), p=pairs[listed.pair] * listed.chance)
+            random.choice(len(listed.pair), checks.whole("count", count), p=pairs[listed.pair] * listed.probability)
         )
         state, action = np.divmod(drawn.pair, len(self.actions))
         masks = {"allowed": self.allowed[state], "next_allowed": self.allowed[drawn.successor]} if self.masked else {}
@@ -170,7 +170,7 @@ class FiniteMDP(Problem):
             next_state=drawn.successor,
             terminated=drawn.ends,
             truncated=~drawn.ends,
-            behavior_probability=chances[state, action],
+            behavior_probability=probabilities[state, action],
             states=self.states,
             actions=self.actions,
             **{"cost" if self.costs else "reward": drawn.reward} | masks,  # type: ignore[arg-type]
@@ -179,7 +179,7 @@ class FiniteMDP(Problem):
     # The model as matrices.
 
     def policy_table(self, policy: Any = None) -> Floats:
-        """The chance of each action in each state, as (states, actions)."""
+        """The probability of each action in each state, as (states, actions)."""
         if isinstance(policy, np.ndarray | list) and len(policy) not in (len(self.start), len(self.actions), 1):
             raise InputError(f"The policy's table has {len(policy)} rows, but there are {len(self.start)} states.")
         rows = np.arange(len(self.start), dtype=np.float64)[:, None]
@@ -192,24 +192,24 @@ class FiniteMDP(Problem):
         """
         listed = self.outcomes
         going = listed.picked(~listed.ends)
-        entries = going.chance * going.reward if paying else going.chance
+        entries = going.probability * going.reward if paying else going.probability
         moves = sparse.csr_array((entries, (going.pair, going.successor)), (self.allowed.size, len(self.start)))
-        return moves, listed.totals(listed.chance * listed.reward)
+        return moves, listed.totals(listed.probability * listed.reward)
 
     def choices(self, policy: Any = None) -> Any:
         """The policy as a sparse matrix from states to pairs."""
-        chances = self.policy_table(policy)
-        state, action = np.nonzero(chances)
+        probabilities = self.policy_table(policy)
+        state, action = np.nonzero(probabilities)
         places = state, state * len(self.actions) + action
-        return sparse.csr_array((chances[state, action], places), (len(chances), chances.size))
+        return sparse.csr_array((probabilities[state, action], places), (len(probabilities), probabilities.size))
 
     def chain(self, policy: Any = None) -> tuple[Any, Floats, Floats]:
-        """Under a policy: sparse P between states, each state's expected reward, and its chance of ending."""
+        """Under a policy: sparse P between states, each state's expected reward, and its probability of ending."""
         (moves, rewards), choices = self.pair_model(), self.choices(policy)
         return choices @ moves, choices @ rewards.ravel(), choices @ self._ending().ravel()
 
     def _ending(self) -> Floats:
-        return self.outcomes.totals(self.outcomes.chance * self.outcomes.ends)
+        return self.outcomes.totals(self.outcomes.probability * self.outcomes.ends)
 
     def settled_discount(self, discount: float | None = None) -> float:
         """The discount given, or else the problem's own."""

@@ -21,7 +21,7 @@ class Outcomes(NamedTuple):
     action_count: int
     pair: Ints
     successor: Ints
-    chance: Floats
+    probability: Floats
     reward: Floats
     ends: Flags
 
@@ -61,40 +61,40 @@ def from_matrices(transitions: Any, rewards: Any) -> Outcomes:
 
 
 def from_table(table: Any, states: int, actions: int) -> Outcomes:
-    """From Gymnasium's `P[state][action]`: a list of (chance, next state, reward, terminated)."""
+    """From Gymnasium's `P[state][action]`: a list of (probability, next state, reward, terminated)."""
     try:
         rows = np.array(
             [(s * actions + a, *each) for s in range(states) for a in range(actions) for each in table[s][a]],
             dtype=np.float64,
         )
-        pair, chance, successor, reward, ends = np.ascontiguousarray(rows.T)
+        pair, probability, successor, reward, ends = np.ascontiguousarray(rows.T)
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"The environment's table P cannot be read: {error!r}.") from None
     if not ((successor >= 0) & (successor < states)).all():
         raise InputError(f"The environment's table P leads outside its {states} states.")
-    return Outcomes(states, actions, pair.astype(np.int64), successor.astype(np.int64), chance, reward, ends != 0)
+    return Outcomes(states, actions, pair.astype(np.int64), successor.astype(np.int64), probability, reward, ends != 0)
 
 
 def checked(outcomes: Outcomes, terminal: Flags, allowed: Flags) -> Outcomes:
-    """The outcomes that can happen, with chances that sum to exactly 1.
+    """The outcomes that can happen, with probabilities that sum to exactly 1.
 
     A terminal state or a forbidden action gets one outcome that ends at no reward, whatever its row held.
     """
     used = (allowed & ~terminal[:, None]).ravel()
-    live = outcomes.picked(used[outcomes.pair] & (outcomes.chance != 0))
-    if (wrong := ~(live.chance > 0)).any():
+    live = outcomes.picked(used[outcomes.pair] & (outcomes.probability != 0))
+    if (wrong := ~(live.probability > 0)).any():
         raise InputError(
-            f"A transition from {live.place(live.pair[wrong][0])} has probability {live.chance[wrong][0]}."
+            f"A transition from {live.place(live.pair[wrong][0])} has probability {live.probability[wrong][0]}."
         )
     if (wrong := ~np.isfinite(live.reward)).any():
         raise InputError(f"The reward in {live.place(live.pair[wrong][0])} is {live.reward[wrong][0]}, not finite.")
-    totals = live.totals(live.chance).ravel()
+    totals = live.totals(live.probability).ravel()
     if (wrong := used & (abs(totals - 1) > _TOLERANCE)).any():
         raise InputError(
             f"The transition probabilities from {live.place(wrong.argmax())} sum to {totals[wrong][0]:.7g}, not 1. "
             "Name states that end an episode with terminal=, and actions that are open with allowed=."
         )
-    live = live._replace(chance=live.chance / totals[live.pair], ends=live.ends | terminal[live.successor])
+    live = live._replace(probability=live.probability / totals[live.pair], ends=live.ends | terminal[live.successor])
     idle = np.flatnonzero(~used)
     fillers = idle, idle // live.action_count, np.ones(len(idle)), np.zeros(len(idle)), np.ones(len(idle), dtype=bool)
     columns: list[Any] = list(map(np.append, live[2:], fillers))

@@ -1,25 +1,23 @@
 """A user's own approximator, given as its value and its gradient."""
 
-import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from valuefit.approximators.stores.nonlinear import NonlinearStore, blend, inner
+from valuefit.approximators.stores.nonlinear import NonlinearFeatures, NonlinearStore, blend, inner
 from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
-from valuefit.core.archive import AbsentFunction
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix, States
 from valuefit.core.errors import InputError, unknown
-from valuefit.core.jit import compiling
+from valuefit.core.jit import users
 from valuefit.core.jit.links import Link
-from valuefit.core.jit.parts import Part, users_part
+from valuefit.core.jit.parts import Part
 from valuefit.core.states import StateSpace
-from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 
-_PROBES = 5
 _DIRECTIONS = 16
 """With more weights than this, the gradient is checked along random directions, and not one weight at a time."""
 _NUDGE = 1e-5
@@ -61,7 +59,7 @@ class _Screen(Encoder):
 
     first: Floats
 
-    def encode(self, row: Any) -> bool:
+    def encode(self, row: _Row) -> bool:  # type: ignore[override]
         return row.run_at(self.first, 0.0, self.first)
 
 
@@ -82,7 +80,8 @@ class _Store(NonlinearStore):
         blend(self.gradient, 0.5 / nudge, -0.5 / nudge, row.latest.gradients[action])
 
 
-class Differentiable(Features):
+@dataclass(eq=False, repr=False)
+class Differentiable(NonlinearFeatures):
     """`value(weights, state)` gives V, or Q for each action; `gradient(weights, state)` its slope in each weight.
 
     `weights` is where learning starts. The state is an array of floats, or an integer if it is one. The gradient
@@ -90,28 +89,19 @@ class Differentiable(Features):
     is sgd or adam. A model file keeps their names and a few outputs, never their code.
     """
 
-    linear = False
     probed = True
 
-    def __init__(
-        self, value: Callable[..., Any], gradient: Callable[..., Any], weights: Any, optimizer: str = "sgd"
-    ) -> None:
-        self.value = value
-        self.gradient = gradient
-        self.weights = weights
-        self.optimizer = optimizer
+    value: Callable[..., Any]
+    gradient: Callable[..., Any]
+    weights: ArrayLike
+    optimizer: str = "sgd"
 
-    def __copy__(self) -> "Differentiable":
-        twin = object.__new__(type(self))
-        twin.__dict__ = dict(vars(self))  # with the compiled code, which the saved state leaves out
-        return twin
-
-    def verify(self, states: Any, actions: int = 1) -> None:
+    def verify(self, states: States, actions: int = 1) -> None:
         """Raise an `InputError` if, at a few of these states, a shape is wrong or the gradient is not the value's."""
         space = StateSpace.of(states)
-        Differentiable(**self.get_params()).fitted(space, space.encode(states)[0], actions)
+        self._blank().fitted(space, space.encode(states)[0], actions)
 
-    def _fit(self, sample: Any) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
         if not (callable(self.value) and callable(self.gradient)):
             raise InputError("Differentiable takes two functions, value(weights, state) and gradient(weights, state).")
         if self.optimizer not in ("sgd", "adam"):
@@ -119,16 +109,15 @@ class Differentiable(Features):
         self.first_, space = np.array(checks.finite("weights", self.weights), ndmin=1), self.states_
         if self.first_.ndim > 1 or not len(self.first_):
             raise InputError(f"weights must be one vector, not of shape {self.first_.shape}.")
-        if sample is None:
-            sample = np.clip(np.zeros((1, space.dimension)), space.low, space.high)
-        rows = np.unique(self.rows(sample[:1000]), axis=0)
-        self.probes_ = rows[np.unique(np.linspace(0, len(rows) - 1, _PROBES).astype(int))]
+        self.probes_ = self.rows(users.probes(space, sample))
         self.counted_ = space.shape == () and bool(space.discrete.all())
         self.outputs_ = self._probe()
         for state in self.probes_:
             self._compare(state)
-        self.size_ = self.width_ = space.dimension
-        vars(self).pop("_compiled", None)
+        self._measure()
+
+    def _measure(self) -> None:
+        self.size_ = self.width_ = self.states_.dimension
 
     def _probe(self) -> Floats:
         return np.array([np.column_stack(self._both(self.first_, state)) for state in self.probes_])
@@ -194,19 +183,19 @@ class Differentiable(Features):
     def compiled(self) -> bool:
         """Whether the fitted functions run as machine code: Numba can compile them, and they give the same."""
         if "_compiled" not in vars(self):
-            self._compiled, call = None, self._room()
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    kind = _caller_class(self.value, self.gradient, self.counted_)
-                    link = Link(kind(), call)
-                    for call.state[:], expected in zip(self.probes_, self.outputs_, strict=True):
-                        ran = link.call("run", call)
-                        if not (ran and np.allclose(np.column_stack([call.values, call.gradients]), expected, 1e-9)):
-                            return False
-            except Exception:  # Numba refuses code with many kinds of error
-                return False
-            self._compiled = kind
+            self._compiled = users.verified(
+                lambda: _caller_class(self.value, self.gradient, self.counted_), self._agrees
+            )
         return self._compiled is not None
+
+    def _agrees(self, kind: type[Part]) -> bool:
+        link = Link(kind(), call := self._room())
+        for call.state[:], expected in zip(self.probes_, self.outputs_, strict=True):
+            if not (
+                link.call("run", call) and users.same_outputs(np.column_stack([call.values, call.gradients]), expected)
+            ):
+                return False
+        return True
 
     def encoder(self) -> _Screen:
         return _Screen(first=self.first_)
@@ -226,30 +215,23 @@ class Differentiable(Features):
         """The size of the values at the store's weights, and of their change when each weight moves by 1."""
         return max(float(np.abs(np.column_stack(self._both(store.read()[0], each))).max()) for each in self.probes_)
 
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        assert isinstance(self.value, AbsentFunction)
-        name, given = self.value.name, supplied.get("features")
+    def _opened(self, supplied: dict[str, object]) -> None:
+        super()._opened(supplied)
+        name, given = getattr(self.value, "name", "value"), supplied.get("features")
         if not isinstance(given, Differentiable):
             raise InputError(f"it uses the function {name}. Give vf.load(path, features=vf.Differentiable(...)).")
         self.value, self.gradient = given.value, given.gradient
-        if hasattr(self, "outputs_") and not np.allclose(self._probe(), self.outputs_, rtol=1e-7, atol=1e-12):
+        if hasattr(self, "outputs_") and not users.same_outputs(self._probe(), self.outputs_):
             raise InputError(f"the functions given do not produce what {name} did when the model was saved.")
 
 
-def _caller_class(value: Any, gradient: Any, counted: bool) -> Any:
-    value, gradient = map(compiling.users_function, (value, gradient))
-    form = compiling.users_function((lambda state: int(state[0])) if counted else (lambda state: state.copy()))
+def _caller_class(value: users.Function, gradient: users.Function, counted: bool) -> type[Part]:
+    value, gradient, form = map(users.compiled, (value, gradient, users.FORMS["integer" if counted else "array"]))
 
-    def fill(self: Any, call: _Call) -> bool:
+    def attempt(self: Part, call: _Call) -> bool:
         call.values[:] = np.asarray(value(call.weights.copy(), form(call.state))).copy().reshape(call.values.shape)
         slopes = np.asarray(gradient(call.weights.copy(), form(call.state))).copy()
         call.gradients[:] = slopes.reshape(call.gradients.shape)
         return bool(np.isfinite(call.values.sum() + call.gradients.sum()))
 
-    def run(self: Any, call: _Call) -> bool:
-        try:
-            return self.fill(call)
-        except Exception:  # Python runs it again, to report the cause
-            return False
-
-    return users_part(Encoder, fill=fill, run=run)
+    return users.part_class(Part, attempt=attempt)

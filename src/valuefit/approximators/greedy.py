@@ -1,7 +1,10 @@
 """Reading a value function in compiled code: the values of states, and the best action in them."""
 
 import math
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Flags, Floats, Ints
@@ -26,6 +29,38 @@ def best_action(values: Floats, row: Row) -> int:
     return best
 
 
+@kernel()
+def best_usable(values: Floats, allowed: Flags, usable: Flags) -> int:
+    """The first allowed action of highest value. One that is not `usable` is taken only if no other is allowed."""
+    best = NO_ACTION
+    for action in range(len(values)):
+        if not allowed[action] or math.isnan(values[action]):
+            continue
+        if best < 0 or (values[action] > values[best] if usable[action] == usable[best] else usable[action]):
+            best = action
+    return best
+
+
+class _Chooser(Part):
+    def choose(self, values: Floats, allowed: Flags, usable: Flags, out: Ints) -> None:
+        for i in range(len(out)):
+            out[i] = best_usable(values[i], allowed[i if len(allowed) > 1 else 0], usable)
+
+
+_bound: list[Callable[..., None]] = []
+
+
+def best_actions(values: Floats, allowed: Flags | None, usable: Flags) -> Ints:
+    """`best_usable` for each row. With no masks, everything is allowed."""
+    masks = np.ones((1, len(usable)), dtype=bool) if allowed is None else allowed
+    arrays: list[Any] = [
+        np.require(each, requirements=["C", "W"]) for each in (values, masks, usable, np.empty(len(values), np.int64))
+    ]
+    _bound[:] = _bound or [_Chooser().bind("choose", *arrays, nogil=True)]
+    _bound[0](*arrays)
+    return arrays[-1]
+
+
 class Query(Part):
     """A batch of states and masks, with room for the answers. `values` may have no rows."""
 
@@ -36,7 +71,7 @@ class Query(Part):
 
 
 class Greedy(Part):
-    """The policy that takes the best action. One that is not `usable` is taken only if no other is allowed."""
+    """The policy that takes the best usable action."""
 
     encoder: Link
     store: Store
@@ -49,14 +84,7 @@ class Greedy(Part):
         if not self.encoder.run(row):
             return NO_FEATURES
         self.store.values(row, self.values)
-        fallback = best_action(self.values, row)
-        if fallback < 0 or self.usable[fallback]:
-            return fallback
-        for action in range(row.actions):
-            if not self.usable[action]:
-                self.values[action] = -math.inf
-        best = best_action(self.values, row)
-        return best if best >= 0 else fallback
+        return best_usable(self.values, row.allowed, self.usable)
 
     def act(self, state: Floats) -> int:
         """The best action in one state, with nothing forbidden."""

@@ -1,27 +1,33 @@
 """Models that are features and a store of weights."""
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.greedy import Greedy, Query, fused
 from valuefit.approximators.model import Model, chunks, numbers_a_row
 from valuefit.approximators.stores.dense import DenseStore
+from valuefit.approximators.stores.helper_weights import with_helper
+from valuefit.approximators.stores.nonlinear import NonlinearFeatures
 from valuefit.approximators.stores.sparse import SparseStore
 from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
-from valuefit.core.arrays import Flags, Floats, Ints
+from valuefit.core.archive import Entries
+from valuefit.core.arrays import Flags, Floats, Ints, Matrix, States
 from valuefit.core.errors import InputError
+from valuefit.core.jit.parts import Part
 from valuefit.features.base import Features
 
 
-def new_store(features: Features) -> Store:
-    """Zero weights for fitted linear features. Features that are not linear bring their own `store()`."""
-    if not features.linear:
-        return features.store()  # type: ignore[attr-defined]
+def new_store(features: Features, seed: int = 0, helper: bool = False) -> Store:
+    """Zero weights for fitted linear features, or the first weights of others. `helper` adds those of gradient TD."""
+    if isinstance(features, NonlinearFeatures):
+        return features.store(seed, helper)
     blocks = 1 if features.joint else features.actions_
     checks.fits_in_memory("The number of weights", features.size_ * blocks, "Use fewer features or actions.")
-    return (SparseStore if features.sparse else DenseStore).sized(features.size_, blocks)
+    store = (SparseStore if features.sparse else DenseStore).sized(features.size_, blocks)
+    return with_helper(store) if helper else store
 
 
 class WeightedModel(Model):
@@ -38,6 +44,15 @@ class WeightedModel(Model):
     def _forget(self) -> None:
         self._quick: dict[Any, Any] = {}
 
+    def _restore(self, entries: Entries) -> None:
+        super()._restore(entries)
+        actions, features = len(self.actions_ or [0]), self.features_
+        sizes = (
+            (self.states_.dimension, actions) if features is None else (features.states_.dimension, features.actions_)
+        )
+        if sizes != (self.states_.dimension, actions) or (self.usable_ is not None and len(self.usable_) != actions):
+            raise InputError("its features are not for its states and actions.")
+
     @property
     def _weight_sign(self) -> float:
         """Turning the sign of a network's weights would not turn that of its values."""
@@ -51,7 +66,7 @@ class WeightedModel(Model):
         weights = self._weight_sign * self._store().read() + 0.0
         return weights[0] if self.actions_ is None or self.features_.joint or not self.features_.linear else weights
 
-    def _checked_weights(self, name: str, given: Any, shape: tuple[int, int]) -> Floats:
+    def _checked_weights(self, name: str, given: ArrayLike, shape: tuple[int, int]) -> Floats:
         """A user's weights in the store's shape and sign: a number, a block for all actions, or everything."""
         weights = checks.finite(name, given)
         if weights.shape == (shape[0] * shape[1],):
@@ -60,7 +75,7 @@ class WeightedModel(Model):
             raise InputError(f"{name} must be a number or have shape {shape} or {shape[1:]}, not {weights.shape}.")
         return self._weight_sign * np.broadcast_to(weights, shape)
 
-    def compiled_policy(self) -> Any:
+    def compiled_policy(self) -> Part | None:
         if policy := fused(self.features_, self._store(), self.usable_):
             return policy
         return self._greedy() if self.features_.columns == self.states_.dimension else None
@@ -73,7 +88,7 @@ class WeightedModel(Model):
             encoder=self.features_.link(), store=self._store(), row=row, values=np.zeros(count), usable=usable
         )
 
-    def act(self, state: Any, *, allowed: Any = None) -> Any:
+    def act(self, state: States, *, allowed: ArrayLike | None = None) -> Any:
         """The best allowed action, or an array of them for a batch of states. Ties go to the first."""
         try:
             quick, label = self._quick[state.dtype, state.shape]
@@ -85,7 +100,7 @@ class WeightedModel(Model):
             return action
         return super().act(state, allowed=allowed)
 
-    def _act_on_one(self, state: Any) -> Any:
+    def _act_on_one(self, state: States) -> Any:
         """Act on one plain state through a kernel kept for its type. None if that cannot be done."""
         actions, space = self._action_space(), self.states_
         if space.labels or self.features_.columns != space.dimension:
@@ -106,13 +121,13 @@ class WeightedModel(Model):
         number = cache[key][0](state)
         return actions.label(number) if number >= 0 else None
 
-    def coded_values(self, rows: Any, allowed: Flags | None = None) -> Floats:
+    def coded_values(self, rows: Matrix, allowed: Flags | None = None) -> Floats:
         return self._answer(rows, allowed, with_values=True)[0]
 
-    def coded_actions(self, rows: Any, allowed: Flags | None = None) -> Ints:
+    def coded_actions(self, rows: Matrix, allowed: Flags | None = None) -> Ints:
         return self._answer(rows, allowed, with_values=False)[1]
 
-    def _answer(self, rows: Any, allowed: Flags | None, with_values: bool) -> tuple[Floats, Ints]:
+    def _answer(self, rows: Matrix, allowed: Flags | None, with_values: bool) -> tuple[Floats, Ints]:
         count, features = rows.shape[0], self.features_
         features.check(rows)
         values, actions = np.empty((count * with_values, features.actions_)), np.empty(count, dtype=np.int64)
@@ -137,34 +152,33 @@ class WeightedModel(Model):
 class SolvedModel(WeightedModel):
     """A model whose weights are computed outside a store, and then set whole."""
 
-    solution_: Floats
+    _solution: Floats
     """The weights for rewards, with a row for each block."""
 
-    def _blank(self) -> Self:
-        return type(self)(**self.get_params())
-
-    def _twin(self) -> Self:
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
-
-    def _become(self, other: Self) -> Self:
-        """Work is done on a twin, so that a failure leaves this model as it was."""
-        self.__dict__ = vars(other)
-        return self
-
     def _set_solution(self, weights: Floats) -> None:
-        self.solution_ = weights
+        self._solution = weights
         self._forget()
 
     def _store(self) -> Store:
         cache = vars(self).setdefault("_quick", {})
         if "store" not in cache:
             store = new_store(self.features_)
-            store.write(self.solution_)
+            if store.shape != self._solution.shape:
+                raise InputError(
+                    f"its weights have shape {self._solution.shape}, where its features give {store.shape}."
+                )
+            store.write(self._solution)
             cache["store"] = store
         return cache["store"]
 
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        if hasattr(self, "solution_"):
+    def _entries(self) -> Entries:
+        return {"weights": self._solution}
+
+    def _restore(self, entries: Entries) -> None:
+        weights = entries.pop("weights")
+        super()._restore(entries)
+        self._set_solution(weights)
+
+    def _opened(self, supplied: dict[str, object]) -> None:
+        if hasattr(self, "_solution"):
             self._store()

@@ -5,18 +5,25 @@ from typing import Any
 import numpy as np
 
 from valuefit.approximators.regression.refitters import refitter
-from valuefit.core.arrays import Floats
-from valuefit.core.random import derive
+from valuefit.core.arrays import Flags, Floats, Matrix
 from valuefit.core.states import is_sparse
 from valuefit.core.transitions import Transitions
+from valuefit.features.base import Features
 
 
-class Regressions:
+def regressor_inputs(features: Features | None, rows: Matrix, allowed: Flags | None) -> tuple[Matrix, Flags | None]:
+    return (rows, allowed) if features is None else features.matrix(rows, allowed)
+
+
+class Backup:
     """The regressions of one round: one for each action that has data, or one for all with joint features."""
 
-    def __init__(self, model: Any, regressor: Any, data: Transitions) -> None:
-        coded, features, count = data.coded, model.features_, len(model.usable_)
-        self.reward, self.discount, self.usable = data.reward, model.discount_, model.usable_
+    def __init__(
+        self, data: Transitions, features: Features | None, usable: Flags | None, discount: float, regressor: Any,
+        weights: Floats | None, seed: int,
+    ) -> None:  # fmt: skip
+        """`usable` flags the actions that have data, and is None for V. `weights` weigh the rows."""
+        coded, self.reward, self.discount = data.coded, data.reward, discount
         self.joint = features is not None and features.joint
         # With every row terminated there is nothing to read, but a regressor wants a query all the same.
         self.going = np.flatnonzero(~data.terminated)
@@ -26,20 +33,19 @@ class Regressions:
         if len(self.going) and not (self.joint or is_sparse(following)):
             following, self.query = np.unique(following, axis=0, return_inverse=True)
             self.query = self.query.ravel()
-        inputs = model._inputs(coded.state, data.allowed)[0]
-        self.queries, masks = model._inputs(following, masks)
+        inputs = regressor_inputs(features, coded.state, data.allowed)[0]
+        self.queries, masks = regressor_inputs(features, following, masks)
         self.open = None
-        if model.actions_ is not None and masks is not None and len(self.going):
-            self.open = masks[:, self.usable]
+        if usable is not None and masks is not None and len(self.going):
+            self.open = masks[:, usable]
         self.rows: list[Any] = [slice(None)]
         if self.joint:
             inputs, self.queries = inputs[np.arange(len(data)), coded.action], self.queries.reshape(-1, inputs.shape[2])
-        elif model.actions_ is not None:
-            self.rows = [np.flatnonzero(coded.action == action) for action in np.flatnonzero(self.usable)]
-        weights, seed = model._row_weights(data), derive(model.seed)
+        elif usable is not None:
+            self.rows = [np.flatnonzero(coded.action == action) for action in np.flatnonzero(usable)]
         self.refitters = [refitter(regressor, inputs[rows], weights, self.queries, seed) for rows in self.rows]
         self.noisy = self.refitters[0].noisy
-        self.shape = following.shape[0], count if self.joint else len(self.rows)
+        self.shape = following.shape[0], features.actions_ if features and self.joint else len(self.rows)
 
     def targets(self, values: Floats) -> Floats:
         if self.open is None:

@@ -1,9 +1,11 @@
 """Fitting given targets by steepest descent."""
 
 import math
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, optimize
 
 from valuefit.approximators.weighted import SolvedModel, new_store
@@ -11,11 +13,14 @@ from valuefit.batch.linear import as_episodes
 from valuefit.batch.objectives import Nonlinear, Point, Quadratic
 from valuefit.batch.optimality import conditions
 from valuefit.core import checks
+from valuefit.core.arrays import Floats, States
 from valuefit.core.errors import DivergenceError, InputError, unknown
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
-from valuefit.features import defaults
-from valuefit.features.defaults import as_features
+from valuefit.features.defaults import FeaturesLike
+from valuefit.learning.learner import Learner
+from valuefit.learning.task import Task
+from valuefit.logs.sources import Source
 
 _DIRECTIONS = ("gradient", "normalized")
 _LINEAR_ITERATIONS, _NONLINEAR_ITERATIONS = 20_000, 500
@@ -24,7 +29,8 @@ _MOST_KEPT = 100
 _GROWTH = 1e6
 
 
-class Descent(SolvedModel):
+@dataclass(eq=False, repr=False)
+class Descent(Learner, SolvedModel):
     """Minimise J = ½ mean (target − v)² by steps along −∇J, or with `direction="normalized"` along its unit vector.
 
     `step_size` is a fixed α. Left out, a line search finds each step, and the two directions give the same path.
@@ -33,24 +39,14 @@ class Descent(SolvedModel):
     `losses_` has J from the start on, and so has `iterates_` the weights, if there are at most 100.
     """
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        direction: str = "gradient",
-        step_size: float | None = None,
-        tolerance: float = 1e-7,
-        max_iterations: int | None = None,
-        initial_weights: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features = features
-        self.direction = direction
-        self.step_size = step_size
-        self.tolerance = tolerance
-        self.max_iterations = max_iterations
-        self.initial_weights = initial_weights
-        self.seed = seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    direction: str = "gradient"
+    step_size: float | None = None
+    tolerance: float = 1e-7
+    max_iterations: int | None = None
+    initial_weights: ArrayLike | None = None
+    seed: int | None = None
 
     @property
     def converged_(self) -> bool:
@@ -60,42 +56,36 @@ class Descent(SolvedModel):
     def iterations_(self) -> int:
         return len(self.losses_) - 1
 
-    def fit(self, states: Any, targets: Any = None) -> Self:
+    def fit(self, states: States, targets: ArrayLike | None = None) -> Self:
         """Start afresh, on states with a target each. They may be the states of some `Transitions`."""
-        return self._fitted(self._blank(), states, targets)
+        with self._attempt(afresh=True):
+            return self.partial_fit(states, targets)
 
-    def partial_fit(self, states: Any, targets: Any = None) -> Self:
+    def partial_fit(self, states: States, targets: ArrayLike | None = None) -> Self:
         """Descend J of these rows, from the present weights."""
-        return self._fitted(self._twin(), states, targets)
-
-    def _fitted(self, twin: Self, states: Any, targets: Any) -> Self:
         if self.direction not in _DIRECTIONS:
             raise unknown("direction", self.direction, _DIRECTIONS)
         if self.step_size is not None:
             checks.positive("step_size", self.step_size)
         if targets is None or np.ndim(checks.floats("targets", targets)) != 1:
             raise InputError("Descent takes states and one target for each, as in fit(states, targets).")
-        data = as_episodes(twin, states, targets, costs=False)
-        if not hasattr(twin, "states_"):
-            twin._begin(data)
-        twin.features_.check(data.coded.state)
-        with np.errstate(over="ignore", invalid="ignore"):
-            twin._descend(data)
-        self._become(twin)
-        if self.status_ == "diverged":
-            raise self._divergence()
+        with self._attempt(), np.errstate(over="ignore", invalid="ignore"):
+            data = as_episodes(self, states, targets, costs=False)
+            if not self._learned:
+                self._settle(Task.of(Source.of(data)))
+            self.features_.check(data.coded.state)
+            self._descend(data)
+            if self.status_ == "diverged":
+                self._commit()
+                raise self._divergence()
         return self
 
-    def _begin(self, data: Transitions) -> None:
-        space, sample = data.states, data.coded.state
-        features = (
-            defaults.for_least_squares(space, sample, len(data), 1)[0] if self.features is None else self.features
-        )
-        if (features := as_features(features)).joint:
-            raise InputError("Joint features describe actions, and Descent fits values of states.")
-        self.features_, self.states_, self.actions_, self.costs_ = features.fitted(space, sample), space, None, False
-        fitted: Any = self.features_
-        weights = (new_store(fitted) if fitted.linear else fitted.store(seed=derive(self.seed, 6))).read()
+    def _checked_discount(self, task: Task) -> None:
+        """Targets are given, so there is none."""
+
+    def _settle(self, task: Task) -> None:
+        super()._settle(task)
+        weights = new_store(self.features_, derive(self.seed, 6)).read()
         if self.initial_weights is not None:
             weights = np.array(self._checked_weights("initial_weights", self.initial_weights, weights.shape))
         self._set_solution(weights)
@@ -105,7 +95,7 @@ class Descent(SolvedModel):
         most = default if self.max_iterations is None else checks.whole("max_iterations", self.max_iterations, low=0)
         tolerance = checks.number("tolerance", self.tolerance, 0)
         objective = Quadratic(data, self.features_) if self.features_.linear else Nonlinear(data, self.features_)
-        first = point = objective.at(self.solution_[0])
+        first = point = objective.at(self._solution[0])
         size = float(np.mean(data.reward**2)) or 2 * first.loss
         if not np.isfinite([first.loss, size, first.gradient.sum(), first.squares.sum()]).all():
             raise InputError("The squared errors overflowed. Scale the features, targets and initial weights down.")
@@ -119,7 +109,7 @@ class Descent(SolvedModel):
                 status = "capped"
             elif not (length := self._length(objective, point, length)):
                 status = "stalled"
-            elif self._sound(after := objective.at(point.weights + length * _downhill(point)), first, size):
+            elif self._bounded(after := objective.at(point.weights + length * _downhill(point)), first, size):
                 point = after
                 losses.append(point.loss)
                 path += [point.weights] * (len(point.weights) <= _MOST_KEPT)
@@ -138,7 +128,7 @@ class Descent(SolvedModel):
         found = optimize.minimize_scalar(change, (0.0, 1.0), options={"xtol": 1e-2})
         return last * found.x if found.fun < 0 else 0.0
 
-    def _sound(self, point: Point, first: Point, size: float) -> bool:
+    def _bounded(self, point: Point, first: Point, size: float) -> bool:
         """Steps of one length cannot grow, however far they overshoot."""
         limit = math.inf if self.direction == "normalized" else _GROWTH * max(first.loss, size)
         return bool(point.loss < limit and np.isfinite(point.gradient).all())
@@ -157,5 +147,5 @@ class Descent(SolvedModel):
         )
 
 
-def _downhill(point: Point) -> Any:
+def _downhill(point: Point) -> Floats:
     return -point.gradient / linalg.norm(point.gradient)

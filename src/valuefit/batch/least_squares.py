@@ -1,21 +1,31 @@
 """Prediction in one solve: least-squares Monte Carlo, and LSTD(λ) (Bradtke & Barto 1996; Boyan 2002)."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.model import chunks
-from valuefit.batch import packing
-from valuefit.batch.linear import Coder, LinearLearner, as_episodes
+from valuefit.approximators.weighted import WeightedModel
+from valuefit.batch import sums_entries
+from valuefit.batch.linear import LinearLearner, as_episodes
 from valuefit.core import checks
-from valuefit.core.arrays import Flags, Floats
-from valuefit.core.errors import InputError, unknown
-from valuefit.core.states import StateSpace
+from valuefit.core.actions import ActionsLike
+from valuefit.core.archive import Entries
+from valuefit.core.arrays import Flags, Floats, Matrix
+from valuefit.core.errors import InputError
 from valuefit.core.transitions import Transitions
+from valuefit.experience.policies import PolicyLike
 from valuefit.experience.target_policy import ratios
+from valuefit.features.defaults import FeaturesLike
+from valuefit.learning.coder import Coder
+from valuefit.learning.task import Task
 from valuefit.linalg import recursive
+from valuefit.linalg.matrices import weight_count
 from valuefit.linalg.recursive import Recursion
 from valuefit.linalg.return_sums import Returns, returns_of
 from valuefit.linalg.solver import Solver
@@ -23,15 +33,16 @@ from valuefit.linalg.sums import Sums, sums_of
 from valuefit.logs.sources import Source
 
 
-class Predictor(LinearLearner):
+class LeastSquares(LinearLearner):
     """Keeps sums, and solves them when it is next read, so that many calls of `partial_fit` cost one solve.
 
     With several signals or discounts, values have shape (n, signals, discounts) and weights have shape
     (signals, discounts, features). An axis is left out where one number was given.
     """
 
-    target_policy: Any
-    trace_decay: Any = 0.0
+    takes_signals = True
+    target_policy: PolicyLike
+    trace_decay: float = 0.0
     signals_: tuple[int, ...]
     _total: Any = None
 
@@ -44,15 +55,11 @@ class Predictor(LinearLearner):
 
     def _check_parameters(self) -> None:
         checks.number("trace_decay", self.trace_decay, 0, 1)
-        if vars(self).get("trace_decay_", self.trace_decay) != self.trace_decay:
-            raise InputError("The sums so far are for another trace_decay. Call fit to start afresh.")
 
     def _follows_episodes(self) -> bool:
         return self.trace_decay > 0
 
-    def _take(self, source: Source) -> None:
-        if self.of_actions and source.signals:
-            raise InputError(f"{type(self).__name__} takes one reward a row.")
+    def _solve(self, source: Source) -> None:
         if vars(self).setdefault("signals_", source.signals) != source.signals:
             raise InputError(f"A row's reward had shape {self.signals_} before, and has {source.signals} now.")
         self.trace_decay_ = self.trace_decay
@@ -70,38 +77,9 @@ class Predictor(LinearLearner):
 
     def fit(self, data: Any) -> Self:
         """Start afresh, on `Transitions`, `Shards` or a folder of shards."""
-        fresh = self._blank()._went_on(data)
-        fresh._solved  # noqa: B018
-        return self._become(fresh)
-
-    def update(
-        self,
-        state: Any,
-        action: Any = None,
-        reward: Any = None,
-        next_state: Any = None,
-        terminated: bool = False,
-        truncated: bool = False,
-        **more: Any,
-    ) -> Self:
-        """Go on with one transition. `more` takes the other columns of `Transitions`, such as `cost`."""
-        for name in more.keys() - set(Transitions.__init__.__annotations__):
-            raise unknown("argument", name, Transitions.__init__.__annotations__)
-        if next_state is None and not terminated:
-            raise InputError("update needs next_state, unless the episode has terminated.")
-        space = vars(self).get("states_") or getattr(self.features, "states_", None)
-        if space is None:
-            space = StateSpace.unbounded(state.shape[-1:] if hasattr(state, "toarray") else np.shape(state))
-            if self.features is None or getattr(self.features, "needs_sample", lambda _: False)(space):
-                raise InputError("One step cannot tell what features suit. Give some, with low= and high= if need be.")
-        if self.of_actions and self.actions is None and not hasattr(self, "states_"):
-            raise InputError(f"One step cannot tell {type(self).__name__} what actions there are. Give actions=.")
-        given = {"action": action, "reward": reward, "terminated": terminated, "truncated": truncated, **more}
-        columns = {name: [value] for name, value in given.items() if value is not None}
-        for name, value in (("state", state), ("next_state", state if terminated else next_state)):
-            columns[name] = space.decode(space.encode(value, name)[0])
-        actions = vars(self).get("actions_") or self.actions
-        return self.partial_fit(Transitions(**columns, states=space, actions=actions))
+        with self._attempt(afresh=True):
+            self.partial_fit(data)._solved  # noqa: B018
+        return self
 
     @functools.cached_property
     def _solved(self) -> tuple[Floats, list[int | None]]:
@@ -118,7 +96,7 @@ class Predictor(LinearLearner):
         return np.array(weights), ranks
 
     @property
-    def solution_(self) -> Floats:  # type: ignore[override]
+    def _solution(self) -> Floats:  # type: ignore[override]
         return self._solved[0][0, 0].reshape(-1, self.features_.size_)
 
     @property
@@ -137,7 +115,7 @@ class Predictor(LinearLearner):
             return super().weights_
         return self.sign * self._solved[0].transpose(1, 0, 2).reshape(*self._axes, -1) + 0.0
 
-    def _coded_state_values(self, rows: Any, allowed: Flags | None) -> Floats:
+    def _coded_state_values(self, rows: Matrix, allowed: Flags | None) -> Floats:
         if not self._axes:
             return super()._coded_state_values(rows, allowed)
         weights = (self.sign * self.weights_).reshape(-1, self.features_.size_).T
@@ -146,25 +124,25 @@ class Predictor(LinearLearner):
             values[part] = self.features_.matrix(rows[part])[0] @ weights
         return values.reshape(len(values), *self._axes)
 
-    def __getstate__(self) -> dict[str, Any]:
-        learned = {} if self._total is None else {"total": packing.pack(self._total), "_solved": self._solved}
-        return super().__getstate__() | learned
+    def _entries(self) -> Entries:
+        return {"weights": self._solved[0], "rank": self._solved[1]} | sums_entries.pack(self._total)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._total = packing.unpack(vars(self).pop("total", None))
+    def _restore(self, entries: Entries) -> None:
+        weights, rank, self._total = entries.pop("weights"), entries.pop("rank"), None
+        total = {name: entries.pop(name, None) for name in ("sums", "returns", "recursion")}
+        WeightedModel._restore(self, entries)
+        if weights.shape != (np.size(self.discount_), math.prod(self.signals_), weight_count(self.features_)):
+            raise InputError("its weights do not match its features, signals and discounts.")
+        self._total, self._solved = sums_entries.unpack(total, weights), (weights, rank)
 
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        self.target_policy = supplied.get("target_policy", self.target_policy)
-        super()._opened(supplied)
 
-
-def _td_sums(coder: Coder, policy: Any, discount: Any, trace_decay: float, data: Transitions) -> Sums:
+def _td_sums(coder: Coder, policy: PolicyLike, discount: Any, trace_decay: float, data: Transitions) -> Sums:
     data = coder(data)
-    return sums_of(data, coder.features, discount, trace_decay, ratios(policy, data, of_states=True))
+    return sums_of(data, coder.features, discount, trace_decay, ratios(policy, data, required=True))
 
 
-class LSTD(Predictor):
+@dataclass(eq=False, repr=False)
+class LSTD(LeastSquares):
     """The weights at which TD(λ)'s updates over the data sum to zero.
 
     The policy is the one that made the data, unless there is a `target_policy` or the data carries `ratio`.
@@ -172,26 +150,15 @@ class LSTD(Predictor):
     cost of features² a row; its ridge is 1e-6 unless given.
     """
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: Any = None,
-        trace_decay: float = 0.0,
-        recursive: bool = False,
-        ridge: float | None = None,
-        target_policy: Any = None,
-        actions: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features = features
-        self.discount = discount
-        self.trace_decay = trace_decay
-        self.recursive = recursive
-        self.ridge = ridge
-        self.target_policy = target_policy
-        self.actions = actions
-        self.seed = seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | Sequence[float] | None = None
+    trace_decay: float = 0.0
+    recursive: bool = False
+    ridge: float | None = None
+    target_policy: PolicyLike = None
+    actions: ActionsLike | None = None
+    seed: int | None = None
 
     def _summing(self) -> Callable[[Transitions], Sums]:
         return functools.partial(_td_sums, self._coder(), self.target_policy, self.discount_, self.trace_decay)
@@ -207,12 +174,13 @@ class LSTD(Predictor):
         return so_far.after(data, self.features_, discounts, self.trace_decay, ratios(self.target_policy, data, True))
 
 
-def _return_sums(coder: Coder, policy: Any, discount: Any, data: Transitions) -> Returns:
+def _return_sums(coder: Coder, policy: PolicyLike, discount: Any, data: Transitions) -> Returns:
     data = coder(data)
-    return returns_of(data, coder.features, discount, ratios(policy, data, of_states=True))
+    return returns_of(data, coder.features, discount, ratios(policy, data, required=True))
 
 
-class LSMC(Predictor):
+@dataclass(eq=False, repr=False)
+class LSMC(LeastSquares):
     """Regression on the return from each state, or on given targets: `fit(states, targets)`.
 
     A cut episode is closed with the fitted value of its last state. Off-policy, each return is weighted by the
@@ -221,42 +189,34 @@ class LSMC(Predictor):
 
     _given_targets = False
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: Any = None,
-        ridge: float | None = None,
-        target_policy: Any = None,
-        actions: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features = features
-        self.discount = discount
-        self.ridge = ridge
-        self.target_policy = target_policy
-        self.actions = actions
-        self.seed = seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | Sequence[float] | None = None
+    ridge: float | None = None
+    target_policy: PolicyLike = None
+    actions: ActionsLike | None = None
+    seed: int | None = None
 
-    def fit(self, data: Any, targets: Any = None) -> Self:
+    def fit(self, data: Any, targets: ArrayLike | None = None) -> Self:
         """Start afresh, on transitions or shards; or on states, with a target or a row of targets for each."""
         if targets is None:
             return super().fit(data)
-        return self._become(self._blank().partial_fit(data, targets))
+        with self._attempt(afresh=True):
+            return self.partial_fit(data, targets)
 
-    def partial_fit(self, data: Any, targets: Any = None) -> Self:
+    def partial_fit(self, data: Any, targets: ArrayLike | None = None) -> Self:
         """Go on with more transitions, or more states and targets."""
-        if targets is None:
-            return super().partial_fit(data)
-        twin = self._twin()
-        twin._given_targets = True
-        costs = data.costs if isinstance(data, Transitions) else vars(self).get("costs_", False)
-        twin._went_on(as_episodes(self, data, targets, costs))
-        del twin._given_targets
-        return self._become(twin)
+        with self._attempt():
+            self._given_targets = targets is not None
+            if targets is not None:
+                costs = data.costs if isinstance(data, Transitions) else vars(self).get("costs_", False)
+                data = as_episodes(self, data, targets, costs)
+            self._go_on(data)
+            self._given_targets = False
+        return self
 
-    def _checked_discount(self, problem: Any) -> Any:
-        return 1.0 if self.discount is None and self._given_targets else super()._checked_discount(problem)
+    def _checked_discount(self, task: Task) -> float | list[float]:
+        return 1.0 if self.discount is None and self._given_targets else super()._checked_discount(task)
 
     def _follows_episodes(self) -> bool:
         return True

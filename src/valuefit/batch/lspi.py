@@ -1,20 +1,26 @@
 """LSTDQ, and least-squares policy iteration (Lagoudakis & Parr 2003)."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from valuefit.batch.least_squares import Predictor
-from valuefit.batch.linear import Coder, LinearLearner
+from valuefit.batch.least_squares import LeastSquares
+from valuefit.batch.linear import LinearLearner
 from valuefit.batch.lspi_system import System
 from valuefit.core import checks
+from valuefit.core.actions import ActionsLike
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.core.transitions import Transitions
-from valuefit.experience.target_policy import next_chances, ratios
+from valuefit.experience.policies import PolicyLike
+from valuefit.experience.target_policy import next_probabilities, ratios
+from valuefit.features.defaults import FeaturesLike
+from valuefit.learning.coder import Coder
 from valuefit.linalg.solver import Solver
 from valuefit.linalg.sums import Sums, sums_of
 from valuefit.logs.sources import Source
@@ -28,49 +34,42 @@ _FITTED_PASSES = 50
 _BLOWN_UP = 100
 
 
-def _action_sums(coder: Coder, policy: Any, discount: float, trace_decay: float, data: Transitions) -> Sums:
+def _action_sums(coder: Coder, policy: PolicyLike, discount: float, trace_decay: float, data: Transitions) -> Sums:
     data = coder(data)
     if policy is not None:
-        chances = next_chances(policy, data)
+        following = next_probabilities(policy, data)
     elif data.coded.next_action is not None and data.ratio is None:
-        chances = (data.coded.next_action[:, None] == np.arange(coder.features.actions_)).astype(np.float64)
+        following = (data.coded.next_action[:, None] == np.arange(coder.features.actions_)).astype(np.float64)
     else:
         raise InputError("LSTDQ needs a target_policy, or on-policy data with next_action.")
-    ratio = ratios(policy, data, of_states=False) if trace_decay else None
-    return sums_of(data, coder.features, discount, trace_decay, ratio, chances)
+    ratio = ratios(policy, data, required=False) if trace_decay else None
+    return sums_of(data, coder.features, discount, trace_decay, ratio, following)
 
 
-class LSTDQ(Predictor):
+@dataclass(eq=False, repr=False)
+class LSTDQ(LeastSquares):
     """The action values of `target_policy`, from data that any policy made. It needs no ratios unless λ > 0.
 
     With no `target_policy`, it is the policy that chose the data's `next_action`.
     """
 
     of_actions = True
+    takes_signals = False
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: float | None = None,
-        target_policy: Any = None,
-        trace_decay: float = 0.0,
-        ridge: float | None = None,
-        actions: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features = features
-        self.discount = discount
-        self.target_policy = target_policy
-        self.trace_decay = trace_decay
-        self.ridge = ridge
-        self.actions = actions
-        self.seed = seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | None = None
+    target_policy: PolicyLike = None
+    trace_decay: float = 0.0
+    ridge: float | None = None
+    actions: ActionsLike | None = None
+    seed: int | None = None
 
     def _summing(self) -> Callable[[Transitions], Sums]:
         return functools.partial(_action_sums, self._coder(), self.target_policy, self.discount_, self.trace_decay)
 
 
+@dataclass(eq=False, repr=False)
 class LSPI(LinearLearner):
     """Evaluate a policy with LSTDQ, make it greedy, and repeat on the same data.
 
@@ -82,30 +81,18 @@ class LSPI(LinearLearner):
     each changed. `impossible_share_` is the share of the data's values that its rewards rule out.
     """
 
-    of_actions = controls = True
+    controls = True
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: float | None = None,
-        ridge: float | None = None,
-        max_iterations: int | None = None,
-        recover: bool = True,
-        initial_policy: Any = None,
-        initial_weights: Any = None,
-        actions: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features = features
-        self.discount = discount
-        self.ridge = ridge
-        self.max_iterations = max_iterations
-        self.recover = recover
-        self.initial_policy = initial_policy
-        self.initial_weights = initial_weights
-        self.actions = actions
-        self.seed = seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | None = None
+    ridge: float | None = None
+    max_iterations: int | None = None
+    recover: bool = True
+    initial_policy: PolicyLike = None
+    initial_weights: ArrayLike | None = None
+    actions: ActionsLike | None = None
+    seed: int | None = None
 
     @property
     def converged_(self) -> bool:
@@ -130,8 +117,8 @@ class LSPI(LinearLearner):
 
     def iterate(self, number: int) -> "LSPI":
         """The model as it stood after one iteration, counted from 0."""
-        twin = self._twin()
-        twin._set_solution(self.sign * self.iterates_[number].reshape(self.solution_.shape))
+        twin = copy.copy(self)
+        twin._set_solution(self.sign * self.iterates_[number].reshape(self._solution.shape))
         return twin
 
     def _check_parameters(self) -> None:
@@ -142,9 +129,7 @@ class LSPI(LinearLearner):
         if vars(self).get("steps_") and not vars(self).get("_sources"):
             raise InputError("LSPI goes on only while it holds its data: not from a file or shards. Call fit.")
 
-    def _take(self, source: Source) -> None:
-        if source.signals:
-            raise InputError("LSPI takes one reward a row.")
+    def _solve(self, source: Source) -> None:
         sources = [*vars(self).get("_sources", []), source]
         system = System(sources, self._coder(), self.discount_, self.ridge_)
         run = _Run(system, math.inf if self.max_iterations is None else self.max_iterations)
@@ -175,10 +160,6 @@ class LSPI(LinearLearner):
         sums = sum(rest, first)
         solver = Solver(sums.a[0], sums.c.diagonal(), self.ridge_)
         return system.shaped(solver(sums.b[0]), sums.c.diagonal())
-
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        self.initial_policy = supplied.get("initial_policy", self.initial_policy)
-        super()._opened(supplied)
 
 
 class _Run:

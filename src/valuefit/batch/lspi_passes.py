@@ -10,15 +10,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from valuefit.core.arrays import Flags, Floats, Ints
+from valuefit.approximators.greedy import NO_ACTION, best_actions
+from valuefit.core.arrays import Flags, Floats, Ints, Matrix
 from valuefit.core.executors import on_cores
 from valuefit.core.transitions import Transitions
 from valuefit.features.base import Features
 from valuefit.linalg import matrices, products
 from valuefit.linalg.matrices import added, in_blocks, outer_sum
 
-_NONE = -1
-"""In place of an action: none has been chosen yet, or none is allowed."""
 _KEPT_BYTES = {"dense": 2**31, "sparse": 2**28}
 """Features are kept between passes up to this size, and computed again beyond it."""
 _FEW_ACTIONS = 4
@@ -32,28 +31,23 @@ class GreedyPolicy:
     weights: Floats
     usable: Flags
 
-    def choose(self, there: Any, allowed: Flags | None) -> Ints:
+    def choose(self, there: Matrix, allowed: Flags | None) -> Ints:
         if sparse.issparse(there):
             values = there @ self.weights.T
         else:
             values = products.scores(there.reshape(-1, there.shape[-1]), self.weights).reshape(len(there), -1)
-        if allowed is None and self.usable.all():
-            return values.argmax(axis=1)
-        allowed = np.ones(values.shape, dtype=bool) if allowed is None else allowed
-        preferred = allowed & self.usable
-        candidates = np.where(preferred.any(axis=1, keepdims=True), preferred, allowed)
-        return np.where(candidates.any(axis=1), np.where(candidates, values, -np.inf).argmax(axis=1), _NONE)
+        return best_actions(values, allowed, self.usable)
 
 
 @dataclasses.dataclass(frozen=True)
-class Tally:
+class Totals:
     """Named totals that add up. A matrix's key holds the block of weights that its rows belong to."""
 
-    totals: dict[Any, Any]
+    named: dict[Any, Any]
 
-    def __add__(self, other: "Tally") -> "Tally":
-        shared = {key: added(self.totals[key], other.totals[key]) for key in self.totals.keys() & other.totals.keys()}
-        return Tally(self.totals | other.totals | shared)
+    def __add__(self, other: "Totals") -> "Totals":
+        shared = {key: added(self.named[key], other.named[key]) for key in self.named.keys() & other.named.keys()}
+        return Totals(self.named | other.named | shared)
 
 
 class _Piece:
@@ -63,9 +57,9 @@ class _Piece:
         self.data, self.rows, self.features, self.keep = data, rows, features, keep
         self.block = 0 if features.joint else int(self._actions()[0])
         self.going = not data.terminated[rows[0]]
-        self.chosen: Any = np.full(len(rows) * self.going, _NONE, dtype=np.int32)
-        self._here: Any = None
-        self._there: Any = None
+        self.chosen: Any = np.full(len(rows) * self.going, NO_ACTION, dtype=np.int32)
+        self._here: Matrix = None
+        self._there: Matrix = None
 
     def _actions(self, picked: Any = slice(None)) -> Ints:
         assert self.data.coded.action is not None
@@ -90,29 +84,29 @@ class _Piece:
             self._there = there
         return there
 
-    def begin(self, policy: GreedyPolicy) -> Tally:
+    def begin(self, policy: GreedyPolicy) -> Totals:
         """C and b, and N for the first policy."""
         here = self.here()
         fixed = {("c", self.block): outer_sum(here, here), ("b", self.block): here.T @ self.data.reward[self.rows]}
-        self.chosen[:] = _NONE
-        return Tally(fixed) + self.follow(policy, here=here)
+        self.chosen[:] = NO_ACTION
+        return Totals(fixed) + self.follow(policy, here=here)
 
     def _choices(self, policy: GreedyPolicy, before: GreedyPolicy | None) -> tuple[Any, Ints, Ints]:
         there, allowed = self.there()
         return there, self.chosen if before is None else before.choose(there, allowed), policy.choose(there, allowed)
 
-    def changes(self, policy: GreedyPolicy, before: GreedyPolicy | None = None) -> Tally:
+    def changes(self, policy: GreedyPolicy, before: GreedyPolicy | None = None) -> Totals:
         """How many next actions `follow` would change."""
-        return Tally({"changed": int(np.not_equal(*self._choices(policy, before)[1:]).sum()) if self.going else 0})
+        return Totals({"changed": int(np.not_equal(*self._choices(policy, before)[1:]).sum()) if self.going else 0})
 
-    def follow(self, policy: GreedyPolicy, before: GreedyPolicy | None = None, here: Any = None) -> Tally:
+    def follow(self, policy: GreedyPolicy, before: GreedyPolicy | None = None, here: Matrix = None) -> Totals:
         """The change in N from the policy `before`, or else from the last one followed."""
         if not self.going:
-            return Tally({"changed": 0})
+            return Totals({"changed": 0})
         there, old, new = self._choices(policy, before)
         moved, self.chosen = np.flatnonzero(old != new), new.astype(np.int32)
         if not len(moved):
-            return Tally({"changed": 0})
+            return Totals({"changed": 0})
 
         here, actions = self._here if here is None else here, self.features.actions_
         if here is None:
@@ -124,14 +118,14 @@ class _Piece:
             change = _change(here, there, old, new, actions)
         else:
             change = _change(here[moved], there[moved], old[moved], new[moved], actions)
-        return Tally({"changed": len(moved), ("n", self.block): change})
+        return Totals({"changed": len(moved), ("n", self.block): change})
 
-    def outside(self, weights: Floats, low: float, high: float) -> Tally:
+    def outside(self, weights: Floats, low: float, high: float) -> Totals:
         values = self.here() @ weights[self.block]
-        return Tally({"outside": int(((values < low) | (values > high)).sum())})
+        return Totals({"outside": int(((values < low) | (values > high)).sum())})
 
 
-def _change(here: Any, there: Any, old: Ints, new: Ints, actions: int) -> Any:
+def _change(here: Matrix, there: Matrix, old: Ints, new: Ints, actions: int) -> Any:
     """For joint or sparse features."""
 
     def under(action: Ints) -> Any:
@@ -144,7 +138,7 @@ def _change(here: Any, there: Any, old: Ints, new: Ints, actions: int) -> Any:
 
 def _dense_change(here: Floats, there: Floats, moved: Ints, old: Ints, new: Ints, actions: int) -> Floats:
     """Rows that move between the same two actions share one product, which leaves one block and enters the other."""
-    nowhere, size = np.full(len(moved), _NONE), here.shape[1]
+    nowhere, size = np.full(len(moved), NO_ACTION), here.shape[1]
     change = np.zeros((size, actions + 1, size))
     for source, target in [(old, new)] if actions <= _FEW_ACTIONS else [(old, nowhere), (nowhere, new)]:
         move = (source + 1) * (actions + 1) + target + 1
@@ -173,22 +167,22 @@ class Pieces:
             for start in range(first, end, length)
         ]
 
-    def total(self, method: str, *arguments: Any) -> Tally:
+    def total(self, method: str, *arguments: Any) -> Totals:
         """The sum of a method of each piece: `begin`, `follow`, `changes` or `outside`."""
         call = operator.methodcaller(method, *arguments)
-        tallies: Iterator[Tally] = on_cores(call, self._pieces) if self._threaded else map(call, self._pieces)
-        return functools.reduce(operator.add, tallies)
+        parts: Iterator[Totals] = on_cores(call, self._pieces) if self._threaded else map(call, self._pieces)
+        return functools.reduce(operator.add, parts)
 
 
-def assembled(tally: Tally, name: str, features: Features) -> Any:
-    """The whole of C or N from a tally's blocks."""
+def assembled(totals: Totals, name: str, features: Features) -> Any:
+    """The whole of C or N from a totals's blocks."""
     size, blocks = features.size_, 1 if features.joint else features.actions_
     width = size if name == "c" else blocks * size
     if features.sparse:
-        parts = [tally.totals.get((name, block), sparse.csr_array((size, width))) for block in range(blocks)]
+        parts = [totals.named.get((name, block), sparse.csr_array((size, width))) for block in range(blocks)]
         return (sparse.block_diag if name == "c" else sparse.vstack)(parts, format="csr")
     whole = np.zeros((blocks * size, blocks * size))
     for block in range(blocks):
         rows = slice(block * size, (block + 1) * size)
-        whole[rows, rows if name == "c" else slice(None)] = tally.totals.get((name, block), 0.0)
+        whole[rows, rows if name == "c" else slice(None)] = totals.named.get((name, block), 0.0)
     return whole

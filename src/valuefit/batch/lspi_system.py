@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from valuefit.batch.linear import Coder
-from valuefit.batch.lspi_passes import GreedyPolicy, Pieces, Tally, assembled
-from valuefit.core.arrays import Flags, Floats
+from valuefit.batch.lspi_passes import GreedyPolicy, Pieces, Totals, assembled
+from valuefit.core.arrays import Flags, Floats, Matrix
 from valuefit.core.transitions import Transitions
+from valuefit.learning.coder import Coder
 from valuefit.linalg.matrices import added
 from valuefit.linalg.solver import Solver
 from valuefit.logs.sources import Source
@@ -54,16 +54,16 @@ def _census(coder: Coder, data: Transitions) -> Census:
     return Census.of(coder(data))
 
 
-def _pass(coder: Coder, method: str, arguments: tuple[Any, ...], data: Transitions) -> Tally:
+def _pass(coder: Coder, method: str, arguments: tuple[Any, ...], data: Transitions) -> Totals:
     return Pieces(data.recoded(coder.states, coder.actions), coder.features, keep=False).total(method, *arguments)
 
 
 class System:
     """Data in memory remembers its features and its last actions. Shards are told the last policy instead."""
 
-    c: Any
+    c: Matrix
     b: Floats
-    n: Any
+    n: Matrix
 
     def __init__(self, sources: list[Source], coder: Coder, discount: float, ridge: float) -> None:
         self.coder, self.features, self.discount, self.ridge = coder, coder.features, discount, ridge
@@ -76,30 +76,30 @@ class System:
         self._policy: GreedyPolicy | None = None
         self.rank: int | None = None
 
-    def _total(self, method: str, *arguments: Any, for_shards: tuple[Any, ...] = ()) -> Tally:
+    def _total(self, method: str, *arguments: Any, for_shards: tuple[Any, ...] = ()) -> Totals:
         task = functools.partial(_pass, self.coder, method, (*arguments, *for_shards))
-        tallies = [pieces.total(method, *arguments) for pieces in self._held]
-        return functools.reduce(operator.add, tallies + [source.total(task) for source in self._shards])
+        parts = [pieces.total(method, *arguments) for pieces in self._held]
+        return functools.reduce(operator.add, parts + [source.total(task) for source in self._shards])
 
     def follow(self, weights: Floats) -> int:
         """Make the policy greedy in these weights, and say in how many rows that changes the next action."""
         before, self._policy = self._policy, GreedyPolicy(weights, self.census.usable)
         if before is None:
-            tally = self._total("begin", self._policy)
-            self.c, self.n = (assembled(tally, name, self.features) for name in "cn")
+            totals = self._total("begin", self._policy)
+            self.c, self.n = (assembled(totals, name, self.features) for name in "cn")
             blank = np.zeros(self.features.size_)
-            self.b = np.concatenate([tally.totals.get(("b", block), blank) for block in range(len(weights))])
+            self.b = np.concatenate([totals.named.get(("b", block), blank) for block in range(len(weights))])
             self.squares = self.c.diagonal()
             return self.rows
-        tally = self._total("follow", self._policy, for_shards=(before,))
-        if tally.totals["changed"]:
-            self.n = added(self.n, assembled(tally, "n", self.features))
-        return tally.totals["changed"]
+        totals = self._total("follow", self._policy, for_shards=(before,))
+        if totals.named["changed"]:
+            self.n = added(self.n, assembled(totals, "n", self.features))
+        return totals.named["changed"]
 
     def changes(self, weights: Floats) -> int:
         """What `follow` would say, at a fraction of its cost, with the policy left as it is."""
         policy = GreedyPolicy(weights, self.census.usable)
-        return self._total("changes", policy, for_shards=(self._policy,)).totals["changed"]
+        return self._total("changes", policy, for_shards=(self._policy,)).named["changed"]
 
     def evaluate(self) -> Floats:
         """The present policy's weights."""
@@ -123,7 +123,7 @@ class System:
     def shaped(self, flat: Floats, squares: Floats) -> Floats:
         """Weights in blocks. In a table, an action never tried in a state ranks below all that were tried there."""
         weights = flat.reshape(-1, self.features.size_)
-        if not (self.features.binary and self.features.width_ == 1):
+        if not self.features.tabular:
             return weights
         tried = squares.reshape(weights.shape) > 0
         floor = weights.min(where=tried, initial=np.inf)
@@ -137,5 +137,5 @@ class System:
     def impossible_share(self, weights: Floats) -> float:
         """How many of the values of the actions taken lie outside the range of returns."""
         low, high = self.census.bounds(self.discount)
-        slack = 1e-6 * self.size(weights)
-        return self._total("outside", weights, low - slack, high + slack).totals["outside"] / self.rows
+        rounding = 1e-6 * self.size(weights)
+        return self._total("outside", weights, low - rounding, high + rounding).named["outside"] / self.rows

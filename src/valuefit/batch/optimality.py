@@ -1,5 +1,6 @@
 """The first- and second-order conditions for a minimum, judged so that the units of a weight play no part."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _MOST_LINEAR, _MOST_NONLINEAR = 2000, 300
 _RESTARTS = 20
 
 
+@dataclass(eq=False, repr=False)
 class Optimality(Saved):
     """The conditions at some weights. It prints as prose.
 
@@ -23,15 +25,12 @@ class Optimality(Saved):
     or "unknown", and `curvature` has its least and greatest eigenvalue, or None for one that was not found.
     """
 
-    def __init__(
-        self, loss: float, gradient_norm: float, stationary: bool, hessian: str, curvature: list[Any], convex: bool
-    ) -> None:
-        self.loss = loss
-        self.gradient_norm = gradient_norm
-        self.stationary = stationary
-        self.hessian = hessian
-        self.curvature = curvature
-        self.convex = convex
+    loss: float
+    gradient_norm: float
+    stationary: bool
+    hessian: str
+    curvature: list[Any]
+    convex: bool
 
     @property
     def verdict(self) -> str:

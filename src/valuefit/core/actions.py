@@ -2,8 +2,8 @@
 
 import functools
 import numbers
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -18,7 +18,11 @@ MOST_ACTIONS = 100_000
 class ActionSpace(Saved):
     """`values[i]` is action number i: a number, a text or an array. Kernels see only i."""
 
+    values: np.ndarray
+
     def __init__(self, values: Any) -> None:
+        if isinstance(values, ActionSpace):
+            values = values.values
         if isinstance(values, numbers.Real):
             values = range(checks.whole("actions", values))
         if isinstance(values, str) or not hasattr(values, "__len__") or not 0 < len(values) <= MOST_ACTIONS:
@@ -26,6 +30,9 @@ class ActionSpace(Saved):
         self.values = labels.as_array("actions", values)
         if len(self._numbers) < len(self.values):
             raise InputError(f"actions must all differ, but they are {values!r}.")
+
+    def _opened(self, supplied: dict[str, object]) -> None:
+        ActionSpace(self.values)
 
     @classmethod
     def of(cls, *batches: Any) -> "ActionSpace":
@@ -45,6 +52,11 @@ class ActionSpace(Saved):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ActionSpace) and self.values.tolist() == other.values.tolist()
+
+    @property
+    def numbers(self) -> dict[Any, int]:
+        """Each action's number, by its label."""
+        return self._numbers
 
     @functools.cached_property
     def _numbers(self) -> dict[Any, int]:
@@ -86,3 +98,7 @@ class ActionSpace(Saved):
         if (wrong := np.flatnonzero(found < 0)).size:
             raise InputError(f"{name} is {array[wrong[0]]} in row {wrong[0]}, which is not on the grid of actions.")
         return found
+
+
+ActionsLike: TypeAlias = int | Sequence[Any] | np.ndarray | ActionSpace
+"""A count of actions, or their labels."""

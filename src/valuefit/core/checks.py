@@ -50,8 +50,8 @@ def floats(name: str, values: Any) -> Floats:
 def finite(name: str, values: Any) -> Floats:
     """`values` as floats, with the first row that holds NaN or infinity named."""
     array = floats(name, values)
-    if not (sound := np.isfinite(array)).all():
-        place = tuple(np.argwhere(~sound)[0])
+    if not (is_finite := np.isfinite(array)).all():
+        place = tuple(np.argwhere(~is_finite)[0])
         row = f" in row {place[0]}" if place else ""
         shown = "NaN" if np.isnan(array[place]) else array[place]
         raise InputError(f"{name} is {shown}{row}; it must be a finite number.")

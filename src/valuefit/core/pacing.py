@@ -32,8 +32,8 @@ def _deferred_interrupt() -> Iterator[list[bool]]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def paced(advance: Callable[[int], bool], first: int = 1, most: int = 2**40) -> None:
-    """Call `advance(count)` until it returns false, with counts that take about 50 ms each.
+def paced(advance: Callable[[int], bool], first: int = 1, most: int = 2**40) -> int:
+    """Call `advance(count)` until it returns false, with counts that take about 50 ms each. Give the last count.
 
     Ctrl-C raises `KeyboardInterrupt` between two calls, so that what they change is left whole.
     """
@@ -46,3 +46,4 @@ def paced(advance: Callable[[int], bool], first: int = 1, most: int = 2**40) -> 
                 raise KeyboardInterrupt
             growth = min(SLICE_SECONDS / (time.perf_counter() - start + 1e-9), _MOST_GROWTH)
             count = max(1, min(int(count * growth), most))
+    return count

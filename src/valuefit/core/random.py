@@ -1,5 +1,6 @@
 """Random numbers for kernels, with the generator's state in a part so that it can be saved."""
 
+import functools
 import math
 
 import numpy as np
@@ -15,6 +16,7 @@ _SECOND = np.uint64(0x94D049BB133111EB)
 class Random(Part):
     """SplitMix64 (Steele, Lea & Flood 2014). Its methods are for compiled code."""
 
+    remembered = ("counter",)
     counter: int
 
     def random(self) -> float:
@@ -39,5 +41,11 @@ class Random(Part):
 
 def derive(seed: int | None, *stream: int) -> int:
     """A 63-bit seed for one of a seed's independent streams. `None` draws from the system."""
-    entropy = None if seed is None else checks.whole("seed", seed, low=0)
+    if seed is None:
+        return _derived.__wrapped__(None, stream)
+    return _derived(seed if type(seed) is int and 0 <= seed < 2**63 else checks.whole("seed", seed, low=0), stream)
+
+
+@functools.lru_cache(2**15)
+def _derived(entropy: int | None, stream: tuple[int, ...]) -> int:
     return int(np.random.SeedSequence(entropy, spawn_key=stream).generate_state(1, np.uint64)[0]) >> 1

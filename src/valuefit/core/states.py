@@ -52,6 +52,11 @@ class StateSpace(Saved):
         self.labels = None if labels is None or not any(labels) else list(labels)
         self.layout = layout
 
+    def _opened(self, supplied: dict[str, object]) -> None:
+        sizes = [math.prod(self.shape), *(len(each) for each in (self.names, self.labels) if each is not None)]
+        if any(size != self.dimension for size in sizes) or not (self.low <= self.high).all():
+            raise InputError("its states do not have the shape or the bounds that it gives them.")
+
     @classmethod
     def counted(cls, count: int, start: int = 0) -> "StateSpace":
         """One integer, from `start`."""

@@ -239,7 +239,7 @@ class Transitions:
             ("action", self.allowed, self.coded.action, False),
             ("next_action", self.next_allowed, self.coded.next_action, self.terminated),
         ):
-            if mask is not None and taken is not None and not (sound := mask[rows, taken] | exempt).all():
-                raise InputError(f"The {name} in row {sound.argmin()} is one that its mask forbids.")
-        if self.next_allowed is not None and not (sound := self.next_allowed.any(axis=1) | self.terminated).all():
-            raise InputError(f"next_allowed permits no action in row {sound.argmin()}, which is not terminated.")
+            if mask is not None and taken is not None and not (valid := mask[rows, taken] | exempt).all():
+                raise InputError(f"The {name} in row {valid.argmin()} is one that its mask forbids.")
+        if self.next_allowed is not None and not (valid := self.next_allowed.any(axis=1) | self.terminated).all():
+            raise InputError(f"next_allowed permits no action in row {valid.argmin()}, which is not terminated.")

@@ -14,8 +14,8 @@ from valuefit.core.pacing import paced
 from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
 from valuefit.experience.history import History
-from valuefit.experience.policies import Policy
-from valuefit.problems.lookup import as_problem
+from valuefit.experience.policies import Policy, PolicyLike
+from valuefit.problems.lookup import ProblemLike, as_problem
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import World
 
@@ -94,7 +94,7 @@ class _Player(Part):
 class Rollout:
     """One run of a policy, which can be taken a piece at a time. Finished episodes go to `history`."""
 
-    def __init__(self, problem: Problem, policy: Any, seed: int | None, cap: int | None = None) -> None:
+    def __init__(self, problem: Problem, policy: PolicyLike, seed: int | None, cap: int | None = None) -> None:
         self.problem, self.history = problem, History()
         self.policy = Policy(policy, problem.states, problem.actions)
         self.world = problem.world(derive(seed, 0))
@@ -112,9 +112,9 @@ class Rollout:
         player.episodes_left = episodes
 
         def advance(count: int) -> bool:
-            sound = self._play(min(count, end - world.steps))
+            succeeded = self._play(min(count, end - world.steps))
             self.history.take(world)
-            if not sound:
+            if not succeeded:
                 self.problem.check(world)
                 self.policy.refuse(world.scene)
             stopped = each_slice is not None and each_slice()
@@ -161,7 +161,7 @@ class Rollout:
         )
 
 
-def counts(steps: Any, episodes: Any) -> tuple[int, int]:
+def counts(steps: float | None, episodes: float | None) -> tuple[int, int]:
     """The two limits on a run, checked. One that is left out is `UNLIMITED`."""
     return (
         UNLIMITED if steps is None else checks.whole("steps", steps),
@@ -170,11 +170,11 @@ def counts(steps: Any, episodes: Any) -> tuple[int, int]:
 
 
 def collect(
-    problem: Any,
-    steps: int | None = None,
+    problem: ProblemLike,
+    steps: float | None = None,
     *,
     episodes: int | None = None,
-    policy: Any = None,
+    policy: PolicyLike = None,
     seed: int | None = None,
 ) -> Transitions:
     """Record a policy, or uniform actions, for so many steps or episodes, with its probabilities.

@@ -1,10 +1,9 @@
 """The learning curve."""
 
-from typing import Any
-
 import numpy as np
 
 from valuefit.core.archive import Saved
+from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.problems.world import World
 
 _COLUMNS = {"returns": np.float64, "lengths": np.int64, "ended_at": np.int64, "terminated": np.bool_}
@@ -17,23 +16,19 @@ class History(Saved):
     start of learning. `terminated` is false where the episode was cut.
     """
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.columns: dict[str, Any] = {name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()}
+    returns: Floats
+    lengths: Ints
+    ended_at: Ints
+    terminated: Flags
 
-    returns = property(lambda self: self.columns["returns"][: self.count])
-    lengths = property(lambda self: self.columns["lengths"][: self.count])
-    ended_at = property(lambda self: self.columns["ended_at"][: self.count])
-    terminated = property(lambda self: self.columns["terminated"][: self.count])
+    def __init__(self) -> None:
+        vars(self).update({name: np.zeros(0, dtype) for name, dtype in _COLUMNS.items()})
 
     def __len__(self) -> int:
-        return self.count
+        return len(self.returns)
 
     def __repr__(self) -> str:
-        return f"History({self.count:,} episodes)"
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"count": self.count, "columns": {name: getattr(self, name) for name in _COLUMNS}}
+        return f"History({len(self):,} episodes)"
 
     def take(self, world: World) -> None:
         """Move the episodes that a world has finished to the end."""
@@ -45,10 +40,13 @@ class History(Saved):
         added = {name: getattr(other, name)[first:] for name in _COLUMNS}
         self._append(added | {"ended_at": added["ended_at"] + steps_before})
 
-    def _append(self, added: dict[str, Any]) -> None:
-        start, end = self.count, self.count + len(added["returns"])
-        for name, column in self.columns.items():
-            if end > len(column):
-                column = self.columns[name] = np.concatenate([column, np.zeros(end, column.dtype)])
-            column[start:end] = added[name]
-        self.count = end
+    def _append(self, added: dict[str, np.ndarray]) -> None:
+        """Each column is the first part of a longer array, so that adding to it seldom copies it."""
+        start, end = len(self), len(self) + len(added["returns"])
+        room = vars(self).setdefault("_room", {})
+        for name, more in added.items():
+            if name not in room or end > len(room[name]):
+                room[name] = np.empty(start + end, more.dtype)
+                room[name][:start] = getattr(self, name)
+            room[name][start:end] = more
+            setattr(self, name, room[name][:end])

@@ -1,9 +1,10 @@
 """A policy is a model, a function or a table. This gives each the same two forms: compiled, and in batches."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.model import Model
 from valuefit.core import checks
@@ -15,6 +16,9 @@ from valuefit.core.jit.parts import Part
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.problems.world import Scene
+
+PolicyLike: TypeAlias = Model | Callable[[Any], Any] | Mapping[Any, Any] | ArrayLike | None
+"""What `Policy` takes."""
 
 
 class _Sampler(Part):
@@ -76,23 +80,23 @@ class Policy:
         """(n, actions) for coded states."""
         count = rows.shape[0]
         if isinstance(self.source, Model):
-            chances = np.zeros((count, len(self.actions)))
-            chances[np.arange(count), self._model_actions(self.source, rows, allowed)] = 1.0
+            probabilities = np.zeros((count, len(self.actions)))
+            probabilities[np.arange(count), self._model_actions(self.source, rows, allowed)] = 1.0
         elif self.table is not None:
-            chances = self.table[self._table_rows(rows)]
+            probabilities = self.table[self._table_rows(rows)]
         elif self.states.discrete.all() and count > 1:
             distinct, inverse = np.unique(rows, axis=0, return_inverse=True)
-            chances = np.array([self._ask(state) for state in self.states.each(distinct)])[inverse.ravel()]
+            probabilities = np.array([self._ask(state) for state in self.states.each(distinct)])[inverse.ravel()]
         else:
-            chances = np.array([self._ask(state) for state in self.states.each(rows)]).reshape(count, -1)
+            probabilities = np.array([self._ask(state) for state in self.states.each(rows)]).reshape(count, -1)
         if allowed is None:
-            return chances
-        chances = chances * allowed
-        totals = chances.sum(axis=1, keepdims=True)
+            return probabilities
+        probabilities = probabilities * allowed
+        totals = probabilities.sum(axis=1, keepdims=True)
         if (stuck := (totals[:, 0] == 0) & allowed.any(axis=1)).any():
             state = self.states.decode(rows[[stuck.argmax()]])[0]
             raise InputError(f"The policy takes only forbidden actions in the state {state}.")
-        return chances / np.where(totals > 0, totals, 1.0)
+        return probabilities / np.where(totals > 0, totals, 1.0)
 
     def link(self, scene: Scene, seed: int) -> Link:
         """For a compiled loop: `run(scene)` sets the action and its probability."""
@@ -147,11 +151,11 @@ class Policy:
         if table.ndim not in (1, 2) or not table.size:
             raise InputError(f"A policy is a model, a function or a table, not {source!r}.")
         if self._is_probabilities(table):
-            return self._checked_chances(table)[None]
+            return self._checked_probabilities(table)[None]
         if self.states.dimension != 1:
             raise InputError("A table can be a policy only for states of one discrete column. Give a function.")
         if table.ndim == 2 and table.shape[1] == count:
-            return self._checked_chances(table)
+            return self._checked_probabilities(table)
         return np.eye(count)[self.actions.encode(source, "The policy's action")]
 
     def _is_probabilities(self, answer: np.ndarray) -> bool:
@@ -161,14 +165,16 @@ class Policy:
             np.isin(answer, self.actions.values).all() and self.states.high[0] - self.states.low[0] + 1 == len(answer)
         )
 
-    def _checked_chances(self, chances: Any) -> Floats:
-        chances = checks.finite("The policy's probability", chances)
-        if (wrong := np.atleast_1d((chances < 0).any(axis=-1) | (abs(chances.sum(axis=-1) - 1) > 1e-6))).any():
-            row = np.atleast_2d(chances)[wrong.argmax()]
+    def _checked_probabilities(self, probabilities: Any) -> Floats:
+        probabilities = checks.finite("The policy's probability", probabilities)
+        if (
+            wrong := np.atleast_1d((probabilities < 0).any(axis=-1) | (abs(probabilities.sum(axis=-1) - 1) > 1e-6))
+        ).any():
+            row = np.atleast_2d(probabilities)[wrong.argmax()]
             raise InputError(
                 f"The policy's probabilities in row {wrong.argmax()} are {row}; they must be 0 or more and sum to 1."
             )
-        return chances
+        return probabilities
 
     def _ask(self, state: Any) -> Floats:
         """The probabilities that a function or a dict gives for one state."""
@@ -181,7 +187,7 @@ class Policy:
             answer = getattr(self.source, "act", self.source)(state)
         count = len(self.actions)
         if not isinstance(answer, int | str) and np.shape(answer) == (count,) != self.actions.values.shape[1:]:
-            return self._checked_chances(answer)
-        chances = np.zeros(count)
-        chances[self.actions.number(answer, "The policy's action")] = 1.0
-        return chances
+            return self._checked_probabilities(answer)
+        probabilities = np.zeros(count)
+        probabilities[self.actions.number(answer, "The policy's action")] = 1.0
+        return probabilities

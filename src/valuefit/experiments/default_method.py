@@ -1,14 +1,14 @@
 """Which learner `train` uses."""
 
-import inspect
 from typing import Any
 
 from valuefit.approximators.networks.network import Network
 from valuefit.approximators.regression import regressors
 from valuefit.core.errors import InputError, unknown
+from valuefit.core.parameters import parameters_of
 from valuefit.experiments.methods import learner_class, make_learner, parse_features
 from valuefit.features.defaults import fits_a_table
-from valuefit.incremental.learner import Learner
+from valuefit.incremental.learner import IncrementalLearner
 from valuefit.incremental.replay import Replay
 from valuefit.problems.problem import Problem
 
@@ -39,8 +39,8 @@ def learner_for(
     elif kind != "linear":
         parameters["regressor"] = kind
     method = method or _default_method(problem, kind, "features" in parameters)
-    accepted = inspect.signature(chosen := learner_class(method)).parameters
-    incremental = isinstance(chosen, type) and issubclass(chosen, Learner)
+    accepted = parameters_of(chosen := learner_class(method))
+    incremental = isinstance(chosen, type) and issubclass(chosen, IncrementalLearner)
     if kind == "network" and not incremental:
         raise InputError(f"A network needs an incremental method, such as q-learning or sarsa, not {method}.")
     if kind in regressors.NAMES and "regressor" not in accepted:

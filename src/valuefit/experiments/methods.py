@@ -1,12 +1,12 @@
 """Learners and features by the names that the command line and study files use."""
 
 import ast
-import inspect
 import re
 from typing import Any
 
 import valuefit
 from valuefit.core.errors import InputError, unknown
+from valuefit.core.parameters import parameters_of
 
 METHODS = {
     "sarsa": "Sarsa",
@@ -46,11 +46,11 @@ def learner_class(method: str) -> Any:
 def make_learner(method: str | type, parameters: dict[str, Any]) -> Any:
     """A learner, with a misspelt parameter named. `features` may be text, as `parse_features` takes."""
     kind = learner_class(method) if isinstance(method, str) else method
-    known = list(inspect.signature(kind).parameters)
+    known = list(taken := parameters_of(kind))
     for name in parameters.keys() - set(known):
         raise unknown(f"parameter of {kind.__name__}:", name, known)
-    for name, each in inspect.signature(kind).parameters.items():
-        if each.default is each.empty and each.kind != each.VAR_KEYWORD and name not in parameters:
+    for name, each in taken.items():
+        if each.default is each.empty and name not in parameters:
             raise InputError(f"{kind.__name__} needs the parameter {name}.")
     if isinstance(parameters.get("features"), str):
         parameters = parameters | {"features": parse_features(parameters["features"])}

@@ -36,11 +36,11 @@ def answer(model: Any, reading: Reading) -> Answer:
         _refuse(model, "it acts by code of its own, which needs Python")
     match model:
         case Replay():
-            return answer(model._run, reading)
+            return answer(model.learner_, reading)
         case SupportedPolicy():
             return _supported(model, reading)
-        case FittedQ() | FittedValue():
-            return _trees(model, reading) if model.linear_ is None else answer(model.linear_, reading)
+        case FittedQ() | FittedValue() if model.regressors_:
+            return _trees(model, reading)
         case WeightedModel():
             return _weighted(model, reading)
     _refuse(model, "its answer is not a function of one state")

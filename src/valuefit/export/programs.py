@@ -55,15 +55,15 @@ def program_of(model: Any) -> Program:
     reading = _read(space, texts)
     allowed = None if actions is None else given("allowed", len(actions), BOOL)
     answer = models.answer(model, reading)
-    values, sound, outputs = answer.values, functools.reduce(operator.and_, reading.conditions), {}
+    values, valid, outputs = answer.values, functools.reduce(operator.and_, reading.conditions), {}
     if allowed is not None:
         merits = values = where(allowed, values, -math.inf)
         if answer.last_resort is not None:
             merits = where((values > -math.inf).any(), values, where(allowed, answer.last_resort, -math.inf))
-        outputs["action"] = where(sound & allowed.any(), merits.argmax(), -1)
+        outputs["action"] = where(valid & allowed.any(), merits.argmax(), -1)
     if answer.support is not None:
-        outputs["support"] = where(sound, answer.support, -1)
-    outputs["values"] = where(sound, values * model.sign if model.costs_ else values, math.nan)
+        outputs["support"] = where(valid, answer.support, -1)
+    outputs["values"] = where(valid, values * model.sign if model.costs_ else values, math.nan)
     size = sum(node.detail.size for node in ordered(outputs.values()) if node.operation == "constant")
     if size > MOST_NUMBERS:
         raise InputError(f"Cannot export this model: it needs {size:,} numbers, past the limit of {MOST_NUMBERS:,}.")

@@ -1,13 +1,16 @@
 """What all features share: fitting to a space, encoding batches, and joining."""
 
 import copy
-from typing import Any, NoReturn, Self
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.archive import Saved
-from valuefit.core.arrays import Flags, Floats
+from valuefit.core.arrays import Flags, Floats, Matrix, States
 from valuefit.core.errors import InputError
 from valuefit.core.jit.links import Link, raise_callback_error
 from valuefit.core.jit.parts import Part, Size
@@ -41,11 +44,32 @@ class Features(Saved):
     states_: StateSpace
     actions_: int
 
-    def _fit(self, sample: Floats | None) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
         """Settle ranges and sizes. `states_` and `actions_` are set, and `sample` has rows of states."""
-        raise NotImplementedError
+        self._measure()
 
-    def encoder(self) -> Any:
+    def _measure(self) -> None:
+        """Set `size_` and `width_` from what the encoder is made of. A model file's sizes are checked by this."""
+
+    def _opened(self, supplied: dict[str, object]) -> None:
+        if hasattr(self, "states_"):
+            stated = self.size_, self.width_
+            self._measure()
+            if stated != (self.size_, self.width_) or self.dimension() not in (None, self.states_.dimension):
+                raise InputError(f"its {type(self).__name__} features do not have the size that their settings give.")
+
+    def __copy__(self) -> Self:
+        """With any compiled code, which a deep copy leaves out."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def set_params(self, **parameters: object) -> Self:
+        """Change arguments. Fitted features then have to be fitted again."""
+        self.__dict__ = vars(super().set_params(**parameters)._blank())
+        return self
+
+    def encoder(self) -> Encoder | Callable[[int], bool]:
         """A new `Encoder`, or a Python function that fills the row at an address."""
         raise NotImplementedError
 
@@ -57,10 +81,10 @@ class Features(Saved):
         """The columns in a state, if the arguments imply them."""
         return None
 
-    def check(self, rows: Any, unused: Flags | None = None) -> None:
+    def check(self, rows: Matrix, unused: Flags | None = None) -> None:
         """Refuse coded states that have no features, apart from the `unused` rows."""
 
-    def fitted(self, states: StateSpace, sample: Any = None, actions: int = 1) -> Self:
+    def fitted(self, states: StateSpace, sample: Matrix | None = None, actions: int = 1) -> Self:
         """A copy whose ranges and sizes are settled for this space. Fitted features keep theirs."""
         expected = self.states_.dimension if hasattr(self, "size_") else self.dimension()
         if expected not in (None, states.dimension):
@@ -76,11 +100,16 @@ class Features(Saved):
         return twin
 
     @property
+    def tabular(self) -> bool:
+        """Whether each state has a weight of its own."""
+        return self.binary and self.width_ == 1
+
+    @property
     def columns(self) -> int:
         """The most columns that `rows` gives."""
         return self.states_.dimension
 
-    def rows(self, states: Any, least: int = 0) -> Floats:
+    def rows(self, states: Matrix, least: int = 0) -> Floats:
         """Coded states, dense or sparse, as the encoder reads them, in at least `least` columns."""
         return np.ascontiguousarray(states.toarray() if is_sparse(states) else states)
 
@@ -112,7 +141,7 @@ class Features(Saved):
     def _explain(self, state: Floats) -> None:
         self.check(state[None])
 
-    def matrix(self, states: Any, allowed: Flags | None = None) -> tuple[Any, Flags | None]:
+    def matrix(self, states: Matrix, allowed: Flags | None = None) -> tuple[Matrix, Flags | None]:
         """The features of coded states, and the mask as the encoder leaves it.
 
         The result is (n, size), as a CSR array if sparse, in which an index may repeat within a row.
@@ -141,7 +170,7 @@ class Features(Saved):
             return batch.value.reshape(count, self.actions_, width), mask
         return (_compressed(batch, self.size_) if self.sparse else batch.value.reshape(count, width)), allowed
 
-    def transform(self, states: Any, actions: int | None = None, allowed: Any = None) -> Any:
+    def transform(self, states: States, actions: int | None = None, allowed: ArrayLike | None = None) -> Matrix:
         """The features of each state: an array (n, size), which is a SciPy CSR array for sparse families.
 
         Joint features give (n, actions, size). Features that no learner has fitted take any ranges that they
@@ -171,7 +200,7 @@ class Features(Saved):
         return Join([*self.members(), *other.members()]) if isinstance(other, Features) else NotImplemented
 
 
-def _compressed(batch: Batch, size: int) -> Any:
+def _compressed(batch: Batch, size: int) -> Matrix:
     from scipy import sparse
 
     count, width = len(batch.counts), batch.width
@@ -224,14 +253,14 @@ class _JoinEncoder(Encoder):
         return self.first.append(row, 0) and self.second.append(row, self.first.row.count)
 
 
+@dataclass(eq=False, repr=False)
 class Join(Features):
     """Several families side by side, as made by `a + b`.
 
     If any is joint, so is the join, and each of the others gets a block for each action within it.
     """
 
-    def __init__(self, parts: list[Features]) -> None:
-        self.parts = parts
+    parts: list[Features]
 
     sparse = property(lambda self: not self.joint and any(part.sparse for part in self.parts))  # type: ignore[assignment]
     binary = property(lambda self: not self.joint and all(part.binary for part in self.parts))  # type: ignore[assignment]
@@ -247,7 +276,7 @@ class Join(Features):
     def dimension(self) -> int | None:
         return next(filter(None, (part.dimension() for part in self.parts)), None)
 
-    def check(self, rows: Any, unused: Flags | None = None) -> None:
+    def check(self, rows: Matrix, unused: Flags | None = None) -> None:
         for part in self.parts:
             part.check(rows, unused)
 
@@ -260,13 +289,21 @@ class Join(Features):
             raise InputError("A join takes two or more families of linear features.")
         dense = sample[:1000].toarray() if is_sparse(sample) else sample  # type: ignore[index,union-attr]
         self.parts = [part.fitted(self.states_, dense, self.actions_) for part in self.parts]
+        self._measure()
+
+    def _measure(self) -> None:
+        shapes = {(part.states_.dimension, part.actions_ * part.joint) for part in self.parts}
+        if not all(part.linear for part in self.parts) or not shapes <= {
+            (self.states_.dimension, each) for each in (0, self.actions_)
+        }:
+            raise InputError("The parts of a join must be for the same states and actions.")
         self.size_ = sum(map(self._share, self.parts))
         self.width_ = self.size_ if self.joint else sum(part.width_ for part in self.parts)
 
     def _share(self, part: Features) -> int:
         return part.size_ * (self.actions_ if self.joint and not part.joint else 1)
 
-    def encoder(self) -> Any:
+    def encoder(self) -> Encoder:
         *leading, second = self.parts
         first = leading[0] if len(leading) == 1 else Join(leading).fitted(self.states_, None, self.actions_)
         return _JoinEncoder(

@@ -2,11 +2,14 @@
 
 import itertools
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from valuefit.core.arrays import Floats
+from valuefit.core.actions import ActionSpace
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.base import Features
@@ -38,8 +41,11 @@ RIDGE = 0.01
 """For the features chosen for least squares, which lie between 0 and 1 whatever the state's units."""
 _MOST_CENTERS, _MOST_A_COLUMN, _MOST_WEIGHTS, _FEWEST_A_COLUMN = 625, 24, 2000, 3
 
+FeaturesLike: TypeAlias = Features | Callable[..., ArrayLike] | np.ndarray
+"""A learner's first argument."""
 
-def as_features(features: Any) -> Features:
+
+def as_features(features: FeaturesLike) -> Features:
     """What a learner's first argument stands for. A bare function is `Function(f)`, and a matrix is a `Lookup`."""
     if isinstance(features, Features):
         return features
@@ -50,18 +56,32 @@ def as_features(features: Any) -> Features:
     raise InputError(f"features must be an object such as features.Tiles(), or a function, not {features!r}.")
 
 
+def features_or_table(features: FeaturesLike | ArrayLike) -> Features:
+    """For a finite problem, where nested lists too stand for a row of features for each state."""
+    return as_features(np.array(features) if isinstance(features, list | tuple) else features)  # type: ignore[arg-type]
+
+
+def fitted(features: Features, states: StateSpace, sample: Matrix | None, actions: ActionSpace | None) -> Features:
+    """For Q of these actions, or with None for V."""
+    if features.joint and actions is None:
+        raise InputError(
+            "Joint features describe actions, so they cannot give V. Learn Q: of='actions', LSTDQ or FittedQ."
+        )
+    return features.fitted(states, sample, len(actions or [0]))
+
+
 def fits_a_table(states: StateSpace) -> bool:
     return bool(states.discrete.all()) and math.prod((states.high - states.low + 1).tolist()) <= _LARGEST_TABLE
 
 
-def already_features(states: StateSpace, sample: Any) -> bool:
+def already_features(states: StateSpace, sample: Matrix) -> bool:
     """Whether states are sparse or wide 0/1 vectors, to be used as they are."""
     if is_sparse(sample):
         return True
     return sample is not None and states.dimension >= _WIDE and bool(((sample == 0) | (sample == 1)).all())
 
 
-def for_incremental(states: StateSpace, sample: Any) -> Features:
+def for_incremental(states: StateSpace, sample: Matrix) -> Features:
     """A table for few discrete states, the state itself if it is features already, and otherwise tiles."""
     if fits_a_table(states):
         return OneHot()
@@ -116,7 +136,7 @@ def _groups(dimension: int, columns: int) -> list[list[int]]:
     return np.sort(order.reshape(-1, columns)).tolist()
 
 
-def for_least_squares(states: StateSpace, sample: Any, rows: int, actions: int) -> tuple[Features, float]:
+def for_least_squares(states: StateSpace, sample: Matrix, rows: int, actions: int) -> tuple[Features, float]:
     """Features and their ridge: a table, the state itself, or about √rows Gaussians."""
     if fits_a_table(states):
         return OneHot(), 0.0

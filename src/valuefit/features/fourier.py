@@ -1,9 +1,10 @@
 """The Fourier basis (Konidaris, Osentoski & Thomas 2011)."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
@@ -33,18 +34,16 @@ class FourierEncoder(BoxEncoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Fourier(Ranged):
     """cos(π c·x) for each vector c of integers from 0 to `order`, with x scaled and clipped to [0, 1]."""
 
-    def __init__(self, order: int = 3, low: Any = None, high: Any = None) -> None:
-        self.order = order
-        self.low = low
-        self.high = high
+    order: int = 3
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
 
-    def _fit(self, sample: Floats | None) -> None:
-        size = (checks.whole("order", self.order, low=0) + 1) ** self.states_.dimension
-        self._fit_ranges(sample)
-        self.size_ = self.width_ = size
+    def _measure(self) -> None:
+        self.size_ = self.width_ = (checks.whole("order", self.order, low=0) + 1) ** self.states_.dimension
 
     def encoder(self) -> FourierEncoder:
         return FourierEncoder(**self._box(), order=self.order, imaginary=np.zeros(self.size_))

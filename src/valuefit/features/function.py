@@ -3,22 +3,22 @@
 import contextlib
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from valuefit.core import checks
-from valuefit.core.archive import AbsentFunction
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.errors import InputError
-from valuefit.core.jit import compiling
-from valuefit.core.jit.parts import Part, users_part
+from valuefit.core.jit import users
+from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Part
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 
-_PROBES = 5
 
-
+@dataclass(eq=False, repr=False)
 class Function(Features):
     """`f(state)` gives a vector. If `joint`, `f(state, action)` does, with the action's number from 0.
 
@@ -30,23 +30,17 @@ class Function(Features):
     may_be_binary = True
     probed = True
 
-    def __init__(self, f: Callable[..., Any], joint: bool = False) -> None:
-        self.f = f
-        self.joint = joint
-        self._kinds: dict[Any, Any] = {}  # shared with the fitted copies, so that a second fit compiles nothing
+    f: Callable[..., Any]
+    joint: bool = False
 
-    def __copy__(self) -> "Function":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))  # with the compiled code, which the saved state leaves out
-        return twin
+    def __post_init__(self) -> None:
+        self._kinds: dict[object, object] = {}  # shared with fitted copies, so that a second fit compiles nothing
 
-    def _fit(self, sample: Any) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
         if not callable(self.f):
             raise InputError(f"Function takes a function, not {self.f!r}.")
         space = self.states_
-        if sample is None:
-            sample = np.clip(np.zeros((1, space.dimension)), space.low, space.high)
-        self.probes_ = self.rows(sample[np.unique(np.linspace(0, sample.shape[0] - 1, _PROBES).astype(int))])
+        self.probes_ = self.rows(users.probes(space, sample))
         vars(self).pop("_encoder_class", None)
         # How the function wants a lone number is found by trying: as an array, an integer, or a float.
         forms = ["array", "integer" if space.discrete.all() else "float"][: 1 + (space.dimension == 1)]
@@ -58,6 +52,9 @@ class Function(Features):
             except InputError:
                 if self.form_ == forms[-1]:
                     raise
+        self._measure()
+
+    def _measure(self) -> None:
         self.size_ = self.width_ = self.outputs_.shape[-1]
 
     def _probe(self) -> Floats:
@@ -74,7 +71,7 @@ class Function(Features):
         return np.array(outputs)
 
     def _call(self, state: Floats, action: int, size: int | None) -> Floats:
-        given = state.copy() if self.form_ == "array" else _FORMS[self.form_](state)
+        given = users.FORMS[self.form_](state)
         name = getattr(self.f, "__name__", "The feature function")
         try:
             output = self.f(given, action) if self.joint else self.f(given)
@@ -110,64 +107,44 @@ class Function(Features):
         row.norm = np.square(vectors[row.allowed] if self.joint else vectors).sum(axis=1).max(initial=0.0)
         return True
 
-    def _compile(self) -> Any:
+    def _compile(self) -> type[Part] | None:
         """An encoder's class, or None if Numba cannot compile the function or changes what it gives."""
         kinds, key = vars(self).setdefault("_kinds", {}), (id(self.f), self.form_, self.joint)
         if key not in kinds or (kinds[key][1] is not None and not self._agrees(kinds[key][1])):
-            kind = None
-            with contextlib.suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
-                kind = _encoder_class(compiling.users_function(self.f), _FORMS[self.form_], self.joint)
-            kinds[key] = self.f, kind if kind is not None and self._agrees(kind) else None
+            kinds[key] = self.f, users.verified(lambda: _encoder_class(self.f, self.form_, self.joint), self._agrees)
         return kinds[key][1]
 
-    def _agrees(self, kind: Any) -> bool:
+    def _agrees(self, kind: type[Part]) -> bool:
         """Whether the compiled function gives what Python's does at the probes."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                self._encoder_class = kind
-                row, link = self.row(), self.link()
-                for state in self.probes_:
-                    row.state[:] = state
-                    self._interpret(row.address)
-                    expected, row.value[:] = row.value.copy(), np.nan
-                    if not (link.call("run", row) and np.allclose(row.value, expected, rtol=1e-9, atol=1e-12)):
-                        return False
-        except Exception:  # Numba refuses code with many kinds of error
-            return False
+        link = Link(kind(), row := self.row())
+        for state in self.probes_:
+            row.state[:] = state
+            self._interpret(row.address)
+            expected, row.value[:] = row.value.copy(), np.nan
+            if not (link.call("run", row) and users.same_outputs(row.value, expected)):
+                return False
         return True
 
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        assert isinstance(self.f, AbsentFunction)
-        name, given = self.f.name, supplied.get("features")
+    def _opened(self, supplied: dict[str, object]) -> None:
+        super()._opened(supplied)
+        name, given = getattr(self.f, "name", "f"), supplied.get("features")
         if given is None:
             raise InputError(f"its features use the function {name}. Give that as vf.load(path, features=f).")
         offered = given.members() if isinstance(given, Features) else given if isinstance(given, list) else [given]
         functions = [each for each in (getattr(one, "f", one) for one in offered) if callable(each)]
         functions.sort(key=lambda each: getattr(each, "__qualname__", None) != name.rpartition(":")[2])
         for self.f in functions:
-            if not hasattr(self, "size_"):
-                return  # the argument as it was given, before fitting
-            try:
-                outputs = self._probe()
-            except InputError:
-                continue
-            if outputs.shape == self.outputs_.shape and np.allclose(outputs, self.outputs_, rtol=1e-7, atol=1e-12):
-                return
+            with contextlib.suppress(InputError):
+                if not hasattr(self, "size_") or users.same_outputs(self._probe(), self.outputs_):
+                    return
         raise InputError(f"the features given do not produce what {name} did when the model was saved.")
 
 
-_FORMS: dict[str, Callable[[Floats], Any]] = {
-    "array": lambda state: state.copy(),
-    "integer": lambda state: int(state[0]),
-    "float": lambda state: float(state[0]),
-}
+def _encoder_class(f: users.Function, form: str, joint: bool) -> type[Part]:
+    function, given = users.compiled(f), users.compiled(users.FORMS[form])
+    call = function if joint else users.compiled(lambda state, _: function(state))
 
-
-def _encoder_class(function: Any, form: Callable[[Floats], Any], joint: bool) -> Any:
-    given = compiling.users_function(form)
-    call = function if joint else compiling.users_function(lambda state, _: function(state))
-
-    def fill(self: Encoder, row: Row) -> bool:
+    def encode(self: Encoder, row: Row) -> bool:
         for action in range(row.actions if joint else 1):
             if not joint or row.allows(action):
                 output = call(given(row.state), action)
@@ -177,10 +154,4 @@ def _encoder_class(function: Any, form: Callable[[Floats], Any], joint: bool) ->
                     row.value[action * row.count + k] = output[k]
         return True
 
-    def encode(self: Any, row: Row) -> bool:
-        try:
-            return self.fill(row)
-        except Exception:  # Python runs it again, to report the cause
-            return False
-
-    return users_part(Encoder, fill=fill, encode=encode)
+    return users.part_class(Encoder, encode=encode, attempt=Encoder.run)

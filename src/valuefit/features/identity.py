@@ -1,10 +1,8 @@
 """The state as it is."""
 
-from typing import Any
-
 import numpy as np
 
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.states import is_sparse
 from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
@@ -21,8 +19,12 @@ class _PackedEncoder(Encoder):
     """Reads a sparse state packed as its count of entries, then each one's index and value."""
 
     def encode(self, row: Row) -> bool:
+        if not (0 <= row.state[0] <= len(row.index) and 2 * row.state[0] < row.columns):
+            return False
         row.count = int(row.state[0])
         for k in range(row.count):
+            if not 0 <= row.state[1 + 2 * k] < len(row.index):
+                return False
             row.index[k], row.value[k] = int(row.state[1 + 2 * k]), row.state[2 + 2 * k]
         return True
 
@@ -32,20 +34,20 @@ class Identity(Features):
 
     may_be_binary = True
 
-    def __init__(self) -> None:
-        pass
-
     sparse = property(lambda self: vars(self).get("packed_", False))  # type: ignore[assignment]
 
-    def _fit(self, sample: Any) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
         self.packed_ = is_sparse(sample)
+        self._measure()
+
+    def _measure(self) -> None:
         self.size_ = self.width_ = self.states_.dimension
 
     @property
     def columns(self) -> int:
         return 1 + 2 * self.size_ if self.packed_ else self.size_
 
-    def rows(self, states: Any, least: int = 0) -> Floats:
+    def rows(self, states: Matrix, least: int = 0) -> Floats:
         if not self.packed_:
             return super().rows(states)
         from scipy import sparse

@@ -1,9 +1,10 @@
 """Distances to chosen points."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
@@ -12,7 +13,7 @@ from valuefit.features.base import Features
 from valuefit.features.row import Encoder, Row
 
 
-def points_of(name: str, points: Any) -> Floats:
+def points_of(name: str, points: ArrayLike | None) -> Floats:
     """Points as rows. A flat list is points on a line."""
     array = checks.finite(name, points)
     if array.ndim not in (1, 2) or not array.size:
@@ -43,17 +44,20 @@ class DistanceEncoder(Encoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Landmarks(Features):
     """The Euclidean distance from the state to each of `points`. Add `Constant()` for an intercept."""
 
-    def __init__(self, points: Any) -> None:
-        self.points = points
+    points: ArrayLike
 
     def dimension(self) -> int:
         return points_of("points", self.points).shape[1]
 
     def _fit(self, sample: Floats | None) -> None:
         self.points_ = points_of("points", self.points).copy()
+        self._measure()
+
+    def _measure(self) -> None:
         self.size_ = self.width_ = len(self.points_)
 
     def encoder(self) -> DistanceEncoder:

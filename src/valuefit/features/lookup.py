@@ -1,11 +1,9 @@
 """Features written out in full, a row for each state."""
 
-from typing import Any
-
 import numpy as np
 
 from valuefit.core import checks
-from valuefit.core.arrays import Flags, Floats
+from valuefit.core.arrays import Flags, Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.core.states import is_sparse
 from valuefit.features.base import Features
@@ -31,7 +29,7 @@ class Lookup(Features):
 
     may_be_binary = True
 
-    def __init__(self, table: Any) -> None:
+    def __init__(self, table: Matrix) -> None:
         self.table = table.toarray() if is_sparse(table) else table
 
     joint = property(lambda self: checks.floats("table", self.table).ndim == 3)  # type: ignore[assignment]
@@ -41,15 +39,19 @@ class Lookup(Features):
 
     def _fit(self, sample: Floats | None) -> None:
         table = checks.finite("The table of features", self.table)
-        self.table = table = (table[:, None] if table.ndim == 1 else table).copy()
+        self.table = (table[:, None] if table.ndim == 1 else table).copy()
+        self._measure()
+        self.numbering_ = OneHot(len(table)).fitted(self.states_)
+
+    def _measure(self) -> None:
+        table = checks.floats("table", self.table)
         if table.ndim not in (2, 3) or not table.size or (self.joint and table.shape[1] != self.actions_):
             raise InputError(
                 f"A table of features has shape (states, size) or (states, {self.actions_}, size), not {table.shape}."
             )
-        self.numbering_ = OneHot(len(table)).fitted(self.states_)
         self.size_ = self.width_ = table.shape[-1]
 
-    def check(self, rows: Any, unused: Flags | None = None) -> None:
+    def check(self, rows: Matrix, unused: Flags | None = None) -> None:
         try:
             self.numbering_.check(rows, unused)
         except InputError as error:

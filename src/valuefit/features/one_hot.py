@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from valuefit.core import checks
-from valuefit.core.arrays import Flags, Floats
+from valuefit.core.arrays import Flags, Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.core.states import is_sparse
 from valuefit.features.base import Features
@@ -29,6 +29,7 @@ class OneHotEncoder(Encoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class OneHot(Features):
     """A table of `n` states, numbered from 0, or from where a discrete space of that size starts.
 
@@ -38,8 +39,7 @@ class OneHot(Features):
     sparse = True
     binary = True
 
-    def __init__(self, n: int | Sequence[int] | None = None) -> None:
-        self.n = n
+    n: int | Sequence[int] | None = None
 
     def dimension(self) -> int | None:
         return None if self.n is None else int(np.size(self.n))
@@ -51,9 +51,14 @@ class OneHot(Features):
         counts = space.high - space.low + 1 if self.n is None else np.ravel(self.n).tolist()
         self.counts_ = [checks.whole("n", count) for count in counts]
         self.first_ = np.where(space.discrete & (space.high - space.low + 1 == self.counts_), space.low, 0.0)
+        self._measure()
+
+    def _measure(self) -> None:
+        if len(self.counts_) != self.states_.dimension:
+            raise InputError(f"OneHot needs a count for each of {self.states_.dimension} columns.")
         self.size_, self.width_ = math.prod(self.counts_), 1
 
-    def check(self, rows: Any, unused: Flags | None = None) -> None:
+    def check(self, rows: Matrix, unused: Flags | None = None) -> None:
         values = (rows.toarray() if is_sparse(rows) else rows) - self.first_
         wrong = (values < 0) | (values >= self.counts_) | (values != np.floor(values))
         if unused is not None:

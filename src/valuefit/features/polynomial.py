@@ -1,12 +1,13 @@
 """Polynomials of bounded total degree."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
-from valuefit.core.arrays import Floats, Ints
+from valuefit.core.arrays import Ints
 from valuefit.features.base import Features
 from valuefit.features.ranges import BoxEncoder, Ranged
 from valuefit.features.row import Encoder, Row
@@ -33,19 +34,18 @@ class PolynomialEncoder(BoxEncoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Polynomial(Ranged):
     """Every monomial of total degree up to `degree`, lowest first, with the range scaled to [−1, 1]."""
 
-    def __init__(self, degree: int = 2, low: Any = None, high: Any = None) -> None:
-        self.degree = degree
-        self.low = low
-        self.high = high
+    degree: int = 2
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
 
-    def _fit(self, sample: Floats | None) -> None:
+    def _measure(self) -> None:
         degree, dimension = checks.whole("degree", self.degree, low=0), self.states_.dimension
         size = math.comb(degree + dimension, min(degree, dimension))
         checks.fits_in_memory(f"A polynomial of degree {degree} in {dimension} columns", size, "Lower the degree.")
-        self._fit_ranges(sample)
         self.size_ = self.width_ = size
 
     def encoder(self) -> PolynomialEncoder:
@@ -63,10 +63,7 @@ class Constant(Features):
 
     binary = True
 
-    def __init__(self) -> None:
-        pass
-
-    def _fit(self, sample: Floats | None) -> None:
+    def _measure(self) -> None:
         self.size_ = self.width_ = 1
 
     def encoder(self) -> ConstantEncoder:

@@ -1,9 +1,10 @@
 """Gaussian radial basis functions."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Ints
@@ -51,6 +52,7 @@ class GridEncoder(Encoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Radial(Ranged):
     """A constant, then exp(−‖(x − c) / width‖² / 2) for each centre c.
 
@@ -58,21 +60,12 @@ class Radial(Ranged):
     `width` is in the state's own units, one number or one a column. The default is 0.8 of the spacing.
     """
 
-    def __init__(
-        self,
-        count: Any = None,
-        centers: Any = None,
-        width: Any = None,
-        constant: bool = True,
-        low: Any = None,
-        high: Any = None,
-    ) -> None:
-        self.count = count
-        self.centers = centers
-        self.width = width
-        self.constant = constant
-        self.low = low
-        self.high = high
+    count: ArrayLike | None = None
+    centers: ArrayLike | None = None
+    width: ArrayLike | None = None
+    constant: bool = True
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
 
     def needs_sample(self, states: StateSpace) -> bool:
         return self.centers is None and super().needs_sample(states)
@@ -88,7 +81,14 @@ class Radial(Ranged):
         self.sigma_ = per_column("width", given, self.states_.dimension)
         if (self.sigma_ <= 0).any():
             raise InputError(f"width must be above 0, not {self.width}.")
-        self.width_ = self.size_
+        self._measure()
+
+    def _measure(self) -> None:
+        on_a_grid = self.centers is None
+        if on_a_grid and (len(self.axes_) != self.states_.dimension or not all(map(len, self.axes_))):
+            raise InputError("Radial needs centres along each column.")
+        count = math.prod(map(len, self.axes_)) if on_a_grid else len(self.centers_)
+        self.size_ = self.width_ = count + bool(self.constant)
 
     def _fit_grid(self, sample: Floats | None) -> Floats:
         counts = [checks.whole("count", each) for each in per_column("count", self.count, self.states_.dimension)]
@@ -98,13 +98,11 @@ class Radial(Ranged):
         half_step = 0.5 * (self.states_.discrete & (self.low is None and self.high is None))
         low, spacing = self.low_ - half_step, (self.high_ - self.low_ + 2 * half_step) / counts
         self.axes_ = [low[j] + spacing[j] * (np.arange(count) + 0.5) for j, count in enumerate(counts)]
-        self.size_ = size
         return spacing
 
     def _fit_scattered(self) -> Floats:
         self.centers_ = points_of("centers", self.centers).copy()
         count, dimension = self.centers_.shape
-        self.size_ = count + bool(self.constant)
         distinct = np.array([len(np.unique(column)) for column in self.centers_.T])
         along = distinct if math.prod(distinct.tolist()) == count else np.full(dimension, count ** (1 / dimension))
         extent = np.ptp(self.centers_, axis=0)

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.core.states import StateSpace, is_sparse
 from valuefit.features.base import Features
@@ -15,7 +16,7 @@ _FEW_COLUMNS = 8
 """NumPy reduces fewer than these far faster one at a time."""
 
 
-def per_column(name: str, values: Any, dimension: int) -> Floats:
+def per_column(name: str, values: ArrayLike | None, dimension: int) -> Floats:
     """One number, or one for each column of the state, as the latter."""
     array = checks.finite(name, values).ravel()
     if len(array) not in (1, dimension):
@@ -26,8 +27,8 @@ def per_column(name: str, values: Any, dimension: int) -> Floats:
 class Ranged(Features):
     """Features over a box: `low` and `high` if given, else the space's bounds, else the sample's extremes."""
 
-    low: Any
-    high: Any
+    low: ArrayLike | None
+    high: ArrayLike | None
     low_: Floats
     high_: Floats
 
@@ -36,9 +37,13 @@ class Ranged(Features):
         return not hasattr(self, "size_") and any(given is None and np.isinf(bound).any() for given, bound in ends)
 
     def dimension(self) -> int | None:
-        return max((np.size(end) for end in (self.low, self.high) if np.ndim(end)), default=None)
+        return max((np.size(end) for end in (self.low, self.high) if end is not None and np.ndim(end)), default=None)
 
-    def _fit_ranges(self, sample: Any) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
+        self._measure()
+        self._fit_ranges(sample)
+
+    def _fit_ranges(self, sample: Matrix) -> None:
         space = self.states_
         if self.needs_sample(space) and sample is None:
             raise InputError(
@@ -46,7 +51,7 @@ class Ranged(Features):
                 "cannot tell it. Give low= and high=."
             )
 
-        def settle(name: str, given: Any, bound: Floats, extreme: str) -> Floats:
+        def settle(name: str, given: ArrayLike | None, bound: Floats, extreme: str) -> Floats:
             if given is not None:
                 return per_column(name, given, space.dimension)
             if np.isfinite(bound).all():

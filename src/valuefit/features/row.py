@@ -4,7 +4,7 @@ import math
 
 from valuefit.core.arrays import Flags, Floats, Indices, Ints
 from valuefit.core.jit.links import Link
-from valuefit.core.jit.parts import Part, Size
+from valuefit.core.jit.parts import Memory, Part, Size, fill
 from valuefit.core.jit.vectors import copy_into, dot
 
 
@@ -14,8 +14,6 @@ class Row(Part):
     Feature `index[k]` has `value[k]`, for k below `count`; an index may repeat. Dense features keep
     `index[k]` = k. Joint features hold action a's vector from `value[a * count]`, for allowed actions only.
     """
-
-    adjustable = ("columns", "masked", "count")
 
     state: Floats
     columns: Size
@@ -68,13 +66,21 @@ class Row(Part):
                 self.norm = max(self.norm, norm)
         return True
 
-    def sound(self, size: int, fresh: "Row") -> bool:
-        """In Python: whether a row restored from a file is safe for kernels."""
-        packed = 0 <= self.count <= fresh.count and fresh.columns == 1 + 2 * size
-        sized = (self.count, self.columns) == (fresh.count, fresh.columns) or (
-            packed and 0 < self.columns <= fresh.columns
-        )
-        return sized and bool((self.index < max(size, fresh.count)).all())
+    def is_binary(self, action: int) -> bool:
+        """Whether an action's features are all 0 or 1."""
+        start = action * self.count if self.joint else 0
+        for k in range(0 if self.binary else self.count):
+            if self.value[start + k] != 0.0 and self.value[start + k] != 1.0:
+                return False
+        return True
+
+    def memory(self) -> Memory:
+        return {"state": self.state[: self.columns].copy(), "allowed": self.allowed.copy()}
+
+    def recall(self, memory: Memory) -> None:
+        """The features are still to be encoded."""
+        fill(self.state[: self.columns], memory["state"], "state")
+        fill(self.allowed, memory["allowed"], "mask")
 
 
 class Encoder(Part):

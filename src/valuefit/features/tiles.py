@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.arrays import Floats, Indices
@@ -61,6 +62,7 @@ class TileEncoder(BoxEncoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Tiles(Ranged):
     """`tilings` overlapping grids of `tiles` cells a side, offset by (1, 3, 5, ...) / `tilings` of a cell.
 
@@ -73,26 +75,17 @@ class Tiles(Ranged):
     sparse = True
     binary = True
 
-    def __init__(
-        self,
-        tilings: int = 8,
-        tiles: Any = 8,
-        low: Any = None,
-        high: Any = None,
-        size: int | None = None,
-        groups: Sequence[Sequence[int]] | None = None,
-    ) -> None:
-        self.tilings = tilings
-        self.tiles = tiles
-        self.low = low
-        self.high = high
-        self.size = size
-        self.groups = groups
+    tilings: int = 8
+    tiles: ArrayLike = 8
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    size: int | None = None
+    groups: Sequence[Sequence[int]] | None = None
 
     def _fit(self, sample: Floats | None) -> None:
         self._fit_ranges(sample)
-        space, tilings = self.states_, checks.whole("tilings", self.tilings)
-        self.groups_ = self._checked_groups()
+        space = self.states_
+        self.groups_ = self._checked_groups(self.groups)
         tiles = self._checked_tiles()
         values = space.high - space.low + 1
         labelled = np.array([known is not None for known in space.labels or [None] * space.dimension])
@@ -101,6 +94,15 @@ class Tiles(Ranged):
         self.tiles_ = np.where(self.exact_, values, tiles).astype(np.int64)
         self.low_ = np.where(self.exact_, space.low - 0.5, self.low_)
         self.high_ = np.where(self.exact_, space.high + 0.5, self.high_)
+        self._measure()
+
+    def _measure(self) -> None:
+        tilings = checks.whole("tilings", self.tilings)
+        if (
+            len(self._checked_groups(self.groups_)) != len(self.tiles_)
+            or not 0 < self.tiles_.min() <= self.tiles_.max() < 2**30
+        ):
+            raise InputError("Tiles need a count of cells for each group and column.")
         self.width_ = tilings * len(self.groups_)
         if self.width_ > _MOST_ACTIVE:
             raise InputError(f"Tiles can have {_MOST_ACTIVE:,} tilings over all groups, not {self.width_:,}.")
@@ -119,15 +121,15 @@ class Tiles(Ranged):
             raise InputError(f"tiles must be whole numbers from 1 to {_MOST_A_SIDE:,}, not {self.tiles}.")
         return tiles
 
-    def _checked_groups(self) -> list[list[int]]:
+    def _checked_groups(self, given: Sequence[Sequence[int]] | None) -> list[list[int]]:
         dimension = self.states_.dimension
         try:
-            groups = [list(range(dimension))] if self.groups is None else [list(each) for each in self.groups]
-            sound = groups and all(each and set(each) <= set(range(dimension)) for each in groups)
+            groups = [list(range(dimension))] if given is None else [list(each) for each in given]
+            valid = groups and all(each and set(each) <= set(range(dimension)) for each in groups)
         except TypeError:
-            sound = False
-        if not sound:
-            raise InputError(f"groups must be lists of columns from 0 to {dimension - 1}, not {self.groups}.")
+            valid = False
+        if not valid:
+            raise InputError(f"groups must be lists of columns from 0 to {dimension - 1}, not {given}.")
         return [[int(column) for column in group] for group in groups]
 
     def _sides(self, number: int) -> list[int]:

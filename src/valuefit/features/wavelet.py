@@ -1,9 +1,10 @@
 """Haar wavelets: coarse and fine detail in one sparse, orthogonal basis."""
 
-from typing import Any
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
-from valuefit.core.arrays import Floats
 from valuefit.features.ranges import BoxEncoder, Ranged
 from valuefit.features.row import Row
 
@@ -27,6 +28,7 @@ class WaveletEncoder(BoxEncoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class Wavelet(Ranged):
     """Products over the columns of a constant or a Haar wavelet, +1 then −1, of one of `levels` scales.
 
@@ -36,15 +38,13 @@ class Wavelet(Ranged):
 
     sparse = True
 
-    def __init__(self, levels: int = 4, low: Any = None, high: Any = None) -> None:
-        self.levels = levels
-        self.low = low
-        self.high = high
+    levels: int = 4
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
 
-    def _fit(self, sample: Floats | None) -> None:
+    def _measure(self) -> None:
         levels, dimension = checks.whole("levels", self.levels), self.states_.dimension
         checks.number("levels", levels, 1, 27)
-        self._fit_ranges(sample)
         self.size_, self.width_ = 2 ** (levels * dimension), (levels + 1) ** dimension
 
     def encoder(self) -> WaveletEncoder:

@@ -1,31 +1,34 @@
-"""The rule that sets a controller's rates and budget. It sees sizes only, never a problem's name."""
+"""The rules that set a learner's rates and budget. They see sizes only, never a problem's name."""
 
 from valuefit.features.base import Features
-from valuefit.incremental.schedules import Adaptive, Schedule
+from valuefit.incremental.schedules import Schedule
 
-DISCOUNT = 0.99
-_RATE = 0.5
-
-
-def _is_table(features: Features) -> bool:
-    """A table has no error of approximation for long traces to bridge, and learns only of what it has tried."""
-    return features.binary and features.width_ == 1
+CONTROL_RATE, REPLAYED_RATE, GRADIENT_RATE = 0.5, 0.05, 0.1
+"""Adaptive step sizes: for linear control, for linear features under replay, and for a network without Adam."""
+ADAM_RATE, REPLAYED_ADAM_RATE = 1e-3, 2e-3
+_RENEWALS = 600
 
 
-def trace(features: Features, possible: tuple[str, ...]) -> tuple[str, float]:
-    """True online traces stay stable at high rates, and unlike replacing ones they tell actions apart."""
-    kind = "true-online" if features.linear and "true-online" in possible else possible[0]
-    return kind, 0.4 if _is_table(features) else 0.8
-
-
-def step_size(features: Features, planned: int | None) -> Adaptive:
+def falling(start: float, planned: int | None, steps: int = 20_000, power: float = 0.7) -> Schedule:
     """Down to 0 over a run of known length, and otherwise slowly enough to keep learning."""
-    return Adaptive(Schedule(_RATE) if planned else Schedule(_RATE, steps=100_000, power=0.7))
+    return Schedule(start) if planned else Schedule(start, steps=steps, power=power)
+
+
+def trace_decay(features: Features) -> float:
+    """A table has no error of approximation for long traces to bridge."""
+    return 0.4 if features.tabular else 0.8
 
 
 def exploration(features: Features, planned: int | None) -> Schedule:
-    start = 0.2 if _is_table(features) else 0.1
-    return Schedule(start) if planned else Schedule(start, steps=50_000, power=1.0)
+    """A table learns only of what it has tried, so it explores more."""
+    if not features.linear:
+        return falling(0.2, planned)
+    return falling(0.2 if features.tabular else 0.1, planned, steps=50_000, power=1.0)
+
+
+def target_every(planned: int | None, steps_a_batch: int) -> int:
+    """A slow target network is steadier, but a reward travels back only one step at each renewal."""
+    return 100 if planned is None else min(max(planned // steps_a_batch // _RENEWALS, 10), 200)
 
 
 def budget(features: Features, compiled: bool) -> int:

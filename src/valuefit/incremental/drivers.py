@@ -1,19 +1,31 @@
 """The loops that bring transitions to an agent: from a simulator, and from arrays."""
 
+import functools
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
-from valuefit.incremental import agent as codes
-from valuefit.incremental.agent import CHOOSE, FOLLOWED, GIVEN, NONE, SAMPLED, Agent
+from valuefit.incremental.agent import NO_ACTION, NOT_FINITE, Actor
+from valuefit.incremental.step import CHOOSE, NONE
 from valuefit.problems.world import World
+
+_ABSENT: dict[str, np.ndarray] = {
+    **dict.fromkeys(("state", "next_state", "next_probabilities"), np.zeros((0, 0))),
+    **dict.fromkeys(("allowed", "next_allowed"), np.zeros((0, 0), dtype=bool)),
+    **dict.fromkeys(("reward", "ratio", "behavior_probability"), np.zeros(0)),
+    **dict.fromkeys(("terminated", "truncated", "starts"), np.zeros(0, dtype=bool)),
+    **dict.fromkeys(("action", "next_action"), np.zeros(0, dtype=np.int64)),
+}
 
 
 class Trainer(Part):
     """Acts in a world and learns from each step. The world is compiled, or calls back into Python."""
 
-    agent: Agent
+    actor: Actor
     world: World
     action: int
     """The action already chosen for the present state, or `NONE`."""
@@ -26,31 +38,32 @@ class Trainer(Part):
         if row.masked:
             for action in range(row.actions):
                 row.allowed[action] = scene.allowed[action]
-        return self.agent.encode(row)
+        return self.actor.encode(row)
 
     def train(self, steps: int) -> bool:
-        """False if the agent or the simulator failed. It stops early when Python has to make room."""
-        agent, world, scene, step = self.agent, self.world, self.world.scene, self.agent.step
+        """False if the actor or the simulator failed. It stops early when Python has to make room."""
+        actor, world, scene, step = self.actor, self.world, self.world.scene, self.actor.step
+        step.behavior_probability, step.next_ratio = 0.0, 1.0
         for _ in range(steps):
-            if not agent.rule.has_room():
+            if not actor.has_room():
                 break
             if not world.running:
                 if self.episodes_left == 0 or not world.has_room():
                     break
-                if not (agent.cut() and world.restart() and self._look(agent.row())):
+                if not (actor.cut() and world.restart() and self._look(actor.row())):
                     return False
                 self.action = NONE
-            step.action = self.action if self.action >= 0 else agent.choose(agent.row())
+            step.action = self.action if self.action >= 0 else actor.choose(actor.row())
             if step.action < 0:
-                return agent.fail(codes.NO_ACTION)
-            if not (world.advance(step.action) and (scene.terminated or self._look(agent.next_row()))):
+                return actor.fail(NO_ACTION)
+            if not (world.advance(step.action) and (scene.terminated or self._look(actor.next_row()))):
                 return False
             step.reward, step.ratio = world.sign * scene.reward, 1.0
             step.terminated, step.ends = scene.terminated, not world.running
-            step.next_action = CHOOSE if agent.target == SAMPLED and world.running else NONE
-            if not agent.learn(0.0, 1.0):
+            step.next_action = CHOOSE if actor.target.samples_action and world.running else NONE
+            if not actor.learn():
                 return False
-            self.action = step.next_action if agent.target == SAMPLED else NONE
+            self.action = step.next_action if actor.target.samples_action else NONE
             self.episodes_left -= not world.running
         return True
 
@@ -70,9 +83,13 @@ class Feed(Part):
     action: Ints
     next_action: Ints
     ratio: Floats
-    behavior: Floats
-    next_chances: Floats
+    behavior_probability: Floats
+    next_probabilities: Floats
     position: int
+
+    @classmethod
+    def of(cls, **columns: np.ndarray) -> "Feed":
+        return cls(**_ABSENT | columns)
 
     def finite(self, i: int) -> bool:
         total = self.reward[i] * 0.0
@@ -81,66 +98,89 @@ class Feed(Part):
         return math.isfinite(total)
 
 
-class Replayer(Part):
-    """Learns from recorded rows in order. SARSA holds a row that lacks its next action until the next arrives."""
+class Feeder(Part):
+    """Brings recorded rows in order. A row that lacks the next action that its target needs waits for the row after."""
 
-    agent: Agent
-    holding: bool
-    row: Row
-    """For acting in a state that may not be the agent's own."""
+    actor: Actor
 
     def feed(self, feed: Feed, stop: int, close: bool) -> bool:
         """Learn from `feed.position` up to `stop`, or until Python has to make room. `close` ends the episode."""
-        agent, step = self.agent, self.agent.step
-        while agent.rule.has_room():
-            i, behavior, next_ratio = feed.position, 0.0, 1.0
-            if i == stop and not (close and self.holding):
-                return not close or agent.cut()
+        actor, step = self.actor, self.actor.step
+        while actor.has_room():
+            i = feed.position
+            if i == stop and not (close and actor.waiting):
+                return not close or actor.cut()
             if i < stop and not feed.finite(i):
-                return agent.fail(codes.NOT_FINITE)
-            latest = agent.next_row() if self.holding else agent.row()
+                return actor.fail(NOT_FINITE)
+            latest = actor.next_row() if actor.waiting else actor.row()
             joins = i < stop and not (len(feed.starts) and feed.starts[i]) and latest.holds(feed.state, i)
-            if self.holding:
-                self.holding, step.ends = False, not joins
+            if actor.waiting:
+                actor.waiting, step.ends = False, not joins
                 if joins:
-                    step.next_action, next_ratio = feed.action[i], feed.ratio[i] if len(feed.ratio) else 1.0
+                    step.next_action, step.next_ratio = feed.action[i], feed.ratio[i] if len(feed.ratio) else 1.0
             else:
                 if not self._load(feed, i, joins):
                     return False
-                feed.position, behavior = i + 1, feed.behavior[i] if len(feed.behavior) else 0.0
-                if (agent.target == SAMPLED or agent.target == FOLLOWED) and step.next_action < 0 and not step.ends:
-                    self.holding = True
+                feed.position = i + 1
+                if actor.target.samples_action and step.next_action < 0 and not step.ends:
+                    actor.waiting = True
                     continue
-            if not agent.learn(behavior, next_ratio):
+            if not actor.learn():
                 return False
         return True
 
     def _load(self, feed: Feed, i: int, joins: bool) -> bool:
-        agent, step, row, next_row = self.agent, self.agent.step, self.agent.row(), self.agent.next_row()
+        actor, step, row, next_row = self.actor, self.actor.step, self.actor.row(), self.actor.next_row()
         step.action = feed.action[i] if len(feed.action) else 0
         if not feed.terminated[i]:
             next_row.load(feed.next_state, i)
             next_row.load_mask(feed.next_allowed, i)
-            if not agent.encode(next_row):
+            if not actor.encode(next_row):
                 return False
-        if not (joins and agent.going) and not agent.cut():
+        if not (joins and actor.going) and not actor.cut():
             return False
-        if not agent.going or not row.allows(step.action):
+        if not actor.going or not row.allows(step.action):
             row.load(feed.state, i)
             row.load_mask(feed.allowed, i)
-            if not agent.encode(row):
+            if not actor.encode(row):
                 return False
         step.reward, step.ratio = feed.reward[i], feed.ratio[i] if len(feed.ratio) else 1.0
         step.terminated, step.ends = feed.terminated[i], feed.terminated[i] or feed.truncated[i]
+        step.behavior_probability = feed.behavior_probability[i] if len(feed.behavior_probability) else 0.0
+        step.next_ratio = 1.0
         step.next_action = feed.next_action[i] if len(feed.next_action) else NONE
-        if agent.target == GIVEN:
+        if actor.target.given_policy:
             for action in range(row.actions):
-                step.next_chances[action] = feed.next_chances[i, action]
-        return row.allows(step.action) or agent.fail(codes.NO_ACTION)
+                step.next_probabilities[action] = feed.next_probabilities[i, action]
+        return row.allows(step.action) or actor.fail(NO_ACTION)
 
-    def explore(self) -> int:
+    # The methods below run in Python.
+
+    @functools.cached_property
+    def loop(self) -> Callable[[int, int, bool], bool]:
+        """`feed`, compiled. It takes the feed's address."""
+        return self.bind("feed", Feed.of(), 0, False, nogil=True)
+
+    def advance(self, feed: Feed, stop: int) -> bool:
+        self.actor.reserve(feed.state.shape[1])
+        return self.loop(feed.address, stop, False)
+
+    def close(self) -> bool:
+        """End the episode that recorded data has left open."""
+        self.actor.reserve(self.actor.even.columns)
+        feed = Feed.of()
+        return self.loop(feed.address, 0, True)
+
+
+class Chooser(Part):
+    """Acts in a state that may not be the actor's own."""
+
+    actor: Actor
+    row: Row
+
+    def choose(self) -> int:
         """An ε-greedy action for the state and mask in `row`, or `NONE`."""
         for j in range(self.row.columns):
             if not math.isfinite(self.row.state[j]):
                 return NONE
-        return self.agent.choose(self.row) if self.agent.encoder.run(self.row) else NONE
+        return self.actor.choose(self.row) if self.actor.encoder.run(self.row) else NONE

@@ -6,12 +6,28 @@ import numpy as np
 
 from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Flags, Floats
+from valuefit.core.errors import InputError
 from valuefit.core.jit.compiling import kernel
 from valuefit.core.jit.links import Link
+from valuefit.core.jit.parts import Memory
 from valuefit.features.base import Features
 from valuefit.features.row import Row
-from valuefit.incremental.rules import Rule, Step
+from valuefit.incremental.rules import Rule
+from valuefit.incremental.step import Step
 
+_NOTED = (
+    "action",
+    "value",
+    "error",
+    "decay",
+    "weight",
+    "step_size",
+    "reward",
+    "discount",
+    "next_value",
+    "ratio",
+    "norm",
+)
 ACTION, VALUE, ERROR, DECAY, WEIGHT, STEP_SIZE, REWARD, DISCOUNT, NEXT_VALUE, RATIO, NORM, TARGET = range(12)
 """The columns of an episode's notes."""
 _FIRST_ROOM = 256
@@ -26,6 +42,8 @@ class Forward(Rule):
     At λ = 1 this is Monte Carlo.
     """
 
+    trace = "forward"
+    needs_episodes = True
     encoder: Link
     row: Row
     states: Floats
@@ -47,10 +65,10 @@ class Forward(Rule):
     def prepare(self, step: Step) -> float:
         return 0.0
 
-    def has_room(self) -> bool:
-        return self.length < len(self.notes)
+    def has_room(self, steps: int) -> bool:
+        return self.length + steps <= len(self.notes)
 
-    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
+    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> None:
         t, notes = self.length, self.notes
         for j in range(row.columns):
             self.states[t, j] = row.state[j]
@@ -61,7 +79,6 @@ class Forward(Rule):
         notes[t, REWARD], notes[t, DISCOUNT] = step.reward, step.discount
         notes[t, NEXT_VALUE], notes[t, RATIO], notes[t, NORM] = step.next_value, step.ratio, row.norm
         self.length = t + 1
-        return True
 
     def set_targets(self) -> None:
         """Fill each step's TARGET. A subclass may change its WEIGHT too."""
@@ -80,7 +97,8 @@ class Forward(Rule):
             row.load(self.states, t)
             if row.joint:
                 row.load_mask(self.allowed, t)
-            self.encoder.run(row)
+            if not self.encoder.run(row):
+                return False
             action = int(notes[t, ACTION])
             value = store.value(row, action)
             amount = notes[t, STEP_SIZE] * notes[t, WEIGHT] * (notes[t, TARGET] - value)
@@ -90,29 +108,33 @@ class Forward(Rule):
             store.commit()
         return True
 
-    def reserve(self, columns: int, like: dict[str, Any] | None = None) -> None:
-        rows = len(self.notes) if self.length < len(self.notes) else max(2 * self.length, _FIRST_ROOM)
-        rows = rows if like is None else len(like["notes"])
-        if (rows, columns) != self.states.shape:
-            for name, width in (
-                ("states", columns),
-                ("allowed", self.allowed.shape[1]),
-                ("notes", TARGET + 1),
-            ):
-                old = getattr(self, name)[: self.length]
-                setattr(
-                    self,
-                    name,
-                    np.pad(old[:, :width], ((0, rows - len(old)), (0, max(width - old.shape[1], 0)))),
-                )
+    def reserve(self, columns: int, steps: int) -> None:
         self.row.columns = columns
+        if self.length + steps > len(self.notes) or columns != self.states.shape[1]:
+            self._resize(max(2 * (self.length + steps), len(self.notes), _FIRST_ROOM), columns)
+
+    def _resize(self, rows: int, columns: int) -> None:
+        for name, width in (("states", columns), ("allowed", self.allowed.shape[1]), ("notes", TARGET + 1)):
+            old = getattr(self, name)[: self.length, :width]
+            setattr(self, name, np.pad(old, ((0, rows - len(old)), (0, width - old.shape[1]))))
 
     def pending(self) -> bool:
         return self.length > 0
 
-    def sound(self, actions: int) -> bool:
-        taken = self.notes[: self.length, ACTION]
-        return 0 <= self.length <= len(self.notes) and bool(((taken >= 0) & (taken < actions)).all())
+    def memory(self) -> Memory:
+        episode = {"state": self.states[: self.length].copy(), "allowed": self.allowed[: self.length].copy()}
+        episode |= dict(zip(_NOTED, self.notes[: self.length].T.copy(), strict=False))
+        return super().memory() | {"episode": episode}
+
+    def recall(self, memory: Memory) -> None:
+        super().recall(memory)
+        self.length, episode = 0, memory.get("episode")
+        if episode and (length := len(episode["action"])):
+            if not np.isin(episode["action"], range(self.row.actions)).all():
+                raise InputError("its open episode takes actions that it does not have.")
+            self._resize(2 * length, episode["state"].shape[1])
+            self.states[:length], self.allowed[:length], self.length = episode["state"], episode["allowed"], length
+            self.notes[:length, :TARGET] = np.column_stack([episode[name] for name in _NOTED])
 
 
 class WholeReturn(Forward):
@@ -121,6 +143,7 @@ class WholeReturn(Forward):
     Ordinary: w += α (W G − v) x. Weighted: w += α W (G − v) x, and an adaptive α is divided by the mean W so far.
     """
 
+    remembered = ("total_product", "count")
     weighted: bool
     of_states: bool
     """For Q the first action is given, so its ratio is left out."""

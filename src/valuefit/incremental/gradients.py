@@ -5,7 +5,8 @@ import math
 from valuefit.approximators.stores.store import Store
 from valuefit.core.jit.parts import Part
 from valuefit.features.row import Row
-from valuefit.incremental.rules import Backward, Rule, Step
+from valuefit.incremental.rules import Accumulating, Rule
+from valuefit.incremental.step import Step
 
 _GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 _WATCHED_CLOSELY = 10_000
@@ -22,6 +23,7 @@ class Pace(Part):
     η only rises, to a margin above what is needed less one standard error, so it ends constant.
     """
 
+    remembered = ("ratio", "largest_reward", "watching", "gain", "variance", "mass", "count", "phase")
     ratio: float
     allowance: float
     """η stays as it is until a value has passed this many times the largest reward."""
@@ -56,20 +58,16 @@ class Pace(Part):
 
 
 class Gradient(Rule):
-    """Descends the projected Bellman error, with h += β (δ z − (h·x) x − κ h) (Sutton et al. 2009; Maei 2011).
+    """Descends the projected Bellman error, with helper weights h (Sutton et al. 2009; Maei 2011).
 
-    TDC:  w += α (δ z − γ' (1 − λ')(z·h) x'). With κ > 0 it is TDRC (Ghiassian et al. 2020).
-    GTD2: w += α ((h·x) x − γ' (1 − λ')(z·h) x').
-    If v is not linear, both also take α (ρδ − h·x) ∇²v h from w (Maei et al. 2009).
-
-    The part γ' λ' (z·h) x' stands for the trace's going on into the next step, so λ' is 0 at a cut. For Q, whether
-    it goes on depends on the next action, so that part is added a step later, when it is known.
+    Each variant's update of w has the correction −α γ' (1 − λ')(z·h) x'. Its part γ' λ' (z·h) x' stands for the
+    trace's going on into the next step, so λ' is 0 at a cut. For Q, whether it goes on depends on the next action, so
+    that part is `carried` to the next step, when it is known. If v is not linear, α (ρδ − h·x) ∇²v h is taken from w
+    as well (Maei et al. 2009).
     """
 
-    corrected: bool
-    """TDC, and not GTD2."""
+    remembered = ("largest_norm", "advanced", "pace")
     of_states: bool
-    regularization: float
     helper_step_size: float
     helper_ratio: float
     """If not 0, β is this many times α, short of overshooting at the largest ‖x‖² so far."""
@@ -80,38 +78,34 @@ class Gradient(Rule):
     advanced: float
     """The last step's α γ' λ (z·h), to take back if the trace stops there."""
 
-    def norm(self, row: Row, next_row: Row, step: Step) -> float:
-        return step.weight * max(row.norm, step.discount * next_row.norm)
+    def update_weights(self, store: Store, row: Row, step: Step, alpha: float, estimate: float, carried: float) -> None:
+        """The variant's own term, and α `carried` x. `estimate` is h·x."""
+        raise NotImplementedError
 
-    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
-        action, (alpha, beta) = step.action, self._step_sizes(row, step.step_size)
-        traced, error = step.trace_decay != 0.0, step.error * step.weight
-        expected = store.helper_value(row, action)
-        along = step.weight * expected
-        if traced:
+    def update_helper(self, store: Store, row: Row, step: Step, beta: float, estimate: float) -> None:
+        """h += β (δ z − (h·x) x) (Sutton & Barto, section 11.7)"""
+        if step.trace_decay == 0.0:
+            store.add_helper(row, step.action, beta * (step.error * step.weight - estimate))
+        else:
+            store.add_helper(row, step.action, -beta * estimate)
+            store.helper_follow_trace(beta * step.error)
+
+    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> None:
+        alpha, beta = self._step_sizes(row, step.step_size)
+        estimate = store.helper_value(row, step.action)
+        along = step.weight * estimate  # z·h
+        if step.trace_decay != 0.0:
             store.decay_trace(step.decay)
-            store.add_trace(row, action, step.weight)
+            store.add_trace(row, step.action, step.weight)
             along = store.trace_helper()
         if self.paced and self.pace.due(step):
-            self.pace.note(along * (step.discount * step.next_helper(store, next_row) - expected), expected * expected)
-        store.add_curvature(row, action, alpha * (expected - error))
-
-        onward = alpha * step.discount * along
-        self.advanced = onward * step.trace_decay if self.of_states else 0.0
-        step.add_next(store, next_row, self.advanced - onward)
-        here = 0.0 if self.of_states else along - expected
-        here += expected if not self.corrected else 0.0 if traced else error
-        if here != 0.0:
-            store.add(row, action, alpha * here)
-
-        if self.regularization != 0.0:
-            store.shrink_helper(max(1.0 - beta * self.regularization, 0.0))
-        store.add_helper(row, action, -beta * expected if traced else beta * (error - expected))
-        if traced:
-            store.helper_follow_trace(beta * step.error)
-            if self.corrected:
-                store.follow_trace(alpha * step.error)
-        return True
+            self.pace.note(along * (step.discount * step.next_helper(store, next_row) - estimate), estimate * estimate)
+        store.add_curvature(row, step.action, alpha * (estimate - step.error * step.weight))
+        correction = alpha * step.discount * along
+        self.advanced = correction * step.trace_decay if self.of_states else 0.0
+        step.add_next(store, next_row, self.advanced - correction)
+        self.update_weights(store, row, step, alpha, estimate, 0.0 if self.of_states else along - estimate)
+        self.update_helper(store, row, step, beta, estimate)
 
     def _step_sizes(self, row: Row, alpha: float) -> tuple[float, float]:
         if self.paced:
@@ -129,12 +123,44 @@ class Gradient(Rule):
             self.advanced = 0.0
 
 
-class Emphatic(Backward):
+class GTD2(Gradient):
+    """w += α ((h·x) x − γ' (1 − λ')(z·h) x') (Sutton & Barto, section 11.7)."""
+
+    def update_weights(self, store: Store, row: Row, step: Step, alpha: float, estimate: float, carried: float) -> None:
+        store.add(row, step.action, alpha * (carried + estimate))
+
+
+class TDC(Gradient):
+    """w += α (δ z − γ' (1 − λ')(z·h) x') (sections 11.7 and 12.11)."""
+
+    def update_weights(self, store: Store, row: Row, step: Step, alpha: float, estimate: float, carried: float) -> None:
+        if step.trace_decay == 0.0:
+            store.add(row, step.action, alpha * (step.error * step.weight))
+            return
+        if carried != 0.0:
+            store.add(row, step.action, alpha * carried)
+        store.follow_trace(alpha * step.error)
+
+
+class TDRC(TDC):
+    """TDC with h += β (δ z − (h·x) x − κ h) (Ghiassian et al. 2020)."""
+
+    regularization: float
+    _unregularized = Gradient.update_helper
+
+    def update_helper(self, store: Store, row: Row, step: Step, beta: float, estimate: float) -> None:
+        store.shrink_helper(max(1.0 - beta * self.regularization, 0.0))
+        self._unregularized(store, row, step, beta, estimate)
+
+
+class Emphatic(Accumulating):
     """TD(λ) with x weighed by M = λ + (1 − λ) F, where F = ρ_previous γ F + 1 (Sutton, Mahmood & White 2016).
 
     For Q, the ratio that leads into a step is that step's own.
     """
 
+    needs_episodes = True
+    remembered = ("follow_on", "previous_ratio")
     of_states: bool
     follow_on: float
     previous_ratio: float
@@ -147,13 +173,12 @@ class Emphatic(Backward):
 
 
 class Residual(Rule):
-    """w += α ρ δ (x − γ' x'), the full gradient of δ² / 2 (Baird 1995)."""
+    """w += α ρ δ (x − γ' x'), the full gradient of δ² / 2 (Baird 1995; Sutton & Barto, 11.23)."""
 
     def norm(self, row: Row, next_row: Row, step: Step) -> float:
         return step.weight * (row.norm + step.discount * step.discount * next_row.norm)
 
-    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> bool:
+    def update(self, store: Store, row: Row, next_row: Row, step: Step) -> None:
         amount = step.step_size * step.error * step.weight
         store.add(row, step.action, amount)
         step.add_next(store, next_row, -amount * step.discount)
-        return True

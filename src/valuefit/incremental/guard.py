@@ -16,6 +16,10 @@ class Guard(Part):
     A step costs one comparison, with the record so far. Only a new record is weighed against the limit.
     """
 
+    remembered = (
+        "largest_reward", "first_weight", "first_value", "explained", "limit", "record", "examined", "total_log_norm",
+        "norms", "stretch",
+    )  # fmt: skip
     largest_reward: float
     horizon: float
     """1 / (1 − γ), or infinity."""
@@ -33,6 +37,10 @@ class Guard(Part):
     norms: float
     stretch: float
     """How far past 1 the longest x has been, as a multiple of the usual. Sound weights overshoot in step with it."""
+
+    def note_reward(self, reward: float) -> None:
+        if abs(reward) > self.largest_reward:
+            self.largest_reward = abs(reward)
 
     def admits(self, size: float, row: Row, next_row: Row, steps: int) -> bool:
         """Whether a value, or a change in one, is believable. NaN is not."""

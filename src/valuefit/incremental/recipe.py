@@ -4,61 +4,72 @@ import math
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from valuefit.approximators.stores.helper_weights import with_helper
+from valuefit.approximators.stores.nonlinear import NonlinearFeatures, NonlinearStore
 from valuefit.approximators.stores.store import Store
 from valuefit.approximators.weighted import WeightedModel, new_store
 from valuefit.core import checks
-from valuefit.core.actions import ActionSpace
+from valuefit.core.archive import Entries
 from valuefit.core.errors import InputError, unknown
+from valuefit.core.jit.parts import Memory
 from valuefit.core.random import Random, derive
-from valuefit.core.states import StateSpace
 from valuefit.experience.history import History
-from valuefit.features import defaults
 from valuefit.features.base import Features
-from valuefit.incremental import agent as codes
-from valuefit.incremental import nonlinear_defaults
-from valuefit.incremental.agent import Agent
-from valuefit.incremental.drivers import Replayer
+from valuefit.features.defaults import for_incremental
+from valuefit.incremental import defaults
+from valuefit.incremental.agent import Actor, Agent
 from valuefit.incremental.exploration import EpsilonGreedy
 from valuefit.incremental.forward import Forward
 from valuefit.incremental.guard import Guard
-from valuefit.incremental.rules import Backward, Rule, Step, TrueOnline
-from valuefit.incremental.schedules import Adaptive, Curve, StepSize
+from valuefit.incremental.replayers import Replayer, ReplaySettings
+from valuefit.incremental.rules import Accumulating, Replacing, Rule, TrueOnline
+from valuefit.incremental.schedules import Adaptive, Curve, Rate, StepSize
+from valuefit.incremental.step import Step
+from valuefit.incremental.targets import Target
+from valuefit.learning.learner import Learner
+from valuefit.learning.task import Task
 
 TRACES = ("accumulating", "replacing", "true-online", "forward")
 NOT_BINARY = "Replacing traces need features that are all 0 or 1, such as Tiles or OneHot. Use accumulating."
 
 
-class Recipe(WeightedModel):
-    """A method is a recipe: a subclass says what the next state is worth (`_target`) and gives its `_rule`."""
+class Recipe(Learner, WeightedModel):
+    """A method is a recipe: a subclass gives its `_target` and its `_rule`."""
 
+    fixed = ("features", "actions", "initial_weights", "trace", "of", "importance", "gradient")
     traces: ClassVar[tuple[str, ...]] = TRACES
     """The traces that this method can use."""
-    helped: ClassVar[bool] = False
+    only_decay: ClassVar[tuple[float, str] | None] = None
+    """If the method is defined for one λ alone: that λ, and what to use for another."""
+    keeps_helper: ClassVar[bool] = False
     """Whether the store keeps helper weights, for a gradient rule."""
 
-    features: Any
-    discount: Any
-    step_size: Any
-    trace_decay: Any = None
-    trace: Any = None
-    exploration: Any = None
-    actions: Any
-    initial_weights: Any
-    seed: Any
+    step_size: Rate | Adaptive | None
+    trace_decay: float | None
+    trace: str | None
+    exploration: Rate | None = None
+    initial_weights: ArrayLike | None
 
-    discount_: float
     trace_: str
     history_: History
-    planned_: int | None
+    planned_: int | None = None
     """The step count at which the last `learn` was to end. Default schedules span it."""
+    episode_: object = None
+    """The episode of the last recorded row."""
     _agent: Agent
-    _replayer: Replayer
+    _actor: Actor
+    """What drivers bring experience to: the agent, or a replayer around it."""
+    _replay: ReplaySettings | None = None
+    _steps_to_come = 0
+    """In a sweep, the steps of all the runs that will restart this learner. Their failures need no explaining."""
+    _first_memory: Memory | None = None
+    _outdated = False
+    """Whether parameters have changed since the agent was last tuned to them."""
 
     # What a method supplies.
 
-    def _target(self) -> int:
+    def _target(self) -> Target:
         raise NotImplementedError
 
     def _rule(self) -> Rule:
@@ -66,30 +77,32 @@ class Recipe(WeightedModel):
             return Forward.over(self.features_)
         if self.trace_ == "true-online":
             return TrueOnline(old_values=np.zeros(self.features_.actions_))
-        return Backward(replacing=self.trace_ == "replacing")
+        return Replacing() if self.trace_ == "replacing" else Accumulating()
 
     def _new_store(self) -> Store:
-        if not self.features_.linear:
-            return self.features_.store(seed=derive(self.seed, 6), helper=self.helped)  # type: ignore[attr-defined]
-        return with_helper(new_store(self.features_)) if self.helped else new_store(self.features_)
-
-    def _only_decay(self) -> tuple[float, str] | None:
-        """If the method is defined for one λ alone: that λ, and what to use for another."""
-        return None
+        """Zero weights for these features and actions, or a network's first ones."""
+        return new_store(self.features_, 0 if self.features_.linear else derive(self.seed, 6), self.keeps_helper)
 
     def _default_trace(self) -> tuple[str, float]:
         return self.traces[0], 0.0
 
-    def _default_step_size(self) -> Adaptive:
+    def _default_rate(self) -> Rate:
+        """Of the adaptive step size, for linear features."""
         raise NotImplementedError
 
-    def _default_exploration(self) -> Any:
+    def _default_exploration(self) -> Rate:
         return 0.0
 
-    def _default_discount(self) -> float | None:
-        return None
+    def _default_features(self, task: Task) -> Features:
+        return for_incremental(task.states, task.sample)
 
-    # What it has learned.
+    @property
+    def _adapts(self) -> bool:
+        return self.step_size is None or isinstance(self.step_size, Adaptive)
+
+    @property
+    def _uses_adam(self) -> bool:
+        return isinstance(self.features_, NonlinearFeatures) and self.features_.uses_adam(self.keeps_helper)
 
     @property
     def trace_decay_(self) -> float:
@@ -97,55 +110,33 @@ class Recipe(WeightedModel):
         return self._agent.step.trace_decay
 
     @property
-    def steps_(self) -> int:
-        """How many transitions have been learned from."""
-        return self._agent.steps
+    def steps_(self) -> int:  # type: ignore[override]
+        return self._actor.steps if self._learned else 0
 
     # Building.
 
-    def _begin_safely(self, *settings: Any) -> None:
-        """`_begin`, leaving the learner as it was made if that fails."""
-        try:
-            self._begin(*settings)
-        except BaseException:
-            self._reset()
-            raise
-
-    def _begin(
-        self, states: StateSpace, actions: ActionSpace | None, costs: bool, sample: Any, discount: float | None = None,
-        features: Features | None = None,
-    ) -> None:  # fmt: skip
-        """Settle features and defaults, and make the agent. `discount` and `features` are the problem's own."""
-        discount = next((each for each in (self.discount, discount) if each is not None), None)
-        if discount is None and (discount := self._default_discount()) is None:
-            raise InputError(f"{type(self).__name__} needs discount= here: it is part of the question.")
-        if self.actions is not None:
-            actions = ActionSpace(self.actions)
-        self.actions_ = None if self._target() == codes.STATES else actions
-        if self.features is not None:
-            features = defaults.as_features(self.features)
-        if getattr(self, "_stepwise", False) and (features is None or features.needs_sample(states)):
-            if features is None and not defaults.already_features(states, sample):
-                raise InputError(
-                    "One step cannot tell what features suit. Give some, such as Tiles(low=..., high=...)."
-                )
-            sample = sample if features is None else None
-        features = features or defaults.for_incremental(states, sample)
-        if features.joint and self.actions_ is None:
-            raise InputError("Joint features describe actions, so they cannot give V. Use of='actions'.")
-        self.features_ = features.fitted(states, sample, len(self.actions_ or [0]))
-        self.states_, self.costs_, self.discount_ = states, costs, checks.number("discount", discount, 0, 1)
+    def _settle(self, task: Task) -> None:
+        super()._settle(task)
         self.trace_ = self._checked_trace()
-        self.history_, self.planned_, self.world_, self.episode_ = History(), None, None, None
+        self._start()
+        if self.trace not in (None, (rule := self._agent.rule).trace):
+            raise InputError(f"{type(rule).__name__} is the rule of this learner, and has no {self.trace} traces.")
+
+    def _start(self) -> None:
+        self.history_ = History()
         self._build()
-        store, guard = self._agent.store, self._agent.guard
+        store, guard = self._actor.store, self._agent.guard
         if self.initial_weights is not None:
-            store.write(self._checked_weights("initial_weights", self.initial_weights, store.read().shape))
-            guard.first_weight = np.abs(store.read()).max() * self.features_.linear
-        if not self.features_.linear:
-            guard.first_value = self.features_.first_value(store)  # type: ignore[attr-defined]
-        self._agent.explorer.random.counter = derive(self.seed, 2)
-        self._resume(planning=True)
+            store.write(self._checked_weights("initial_weights", self.initial_weights, store.shape))
+            guard.first_weight = np.abs(store.read()).max() if self.features_.linear else 0.0
+        if isinstance(self.features_, NonlinearFeatures):
+            guard.first_value = self.features_.first_value(store)
+        self._actor.explorer.random.counter = derive(self.seed, 2)
+        self._tune(self.planned_ or 1)  # the run's length may be still to come
+        seeded = not self.features_.linear or type(self)._new_store is not Recipe._new_store or self._replay
+        if self._steps_to_come and not seeded:
+            self._first_memory = first = self._agent.memory()
+            first["store"] |= {"weights": 0.0} if self.initial_weights is None else {}
 
     def _checked_trace(self) -> str:
         trace, features = self._default_trace()[0] if self.trace is None else self.trace, self.features_
@@ -159,83 +150,129 @@ class Recipe(WeightedModel):
             raise InputError(NOT_BINARY)
         return trace
 
-    def _checked_decay(self) -> float:
-        if (only := self._only_decay()) is not None:
-            if self.trace_decay not in (None, only[0]):
-                raise InputError(f"This method is λ = {only[0]:g}. For another trace_decay, use {only[1]}.")
-            return only[0]
-        default = self._default_trace()[1] if self.features_.linear else nonlinear_defaults.trace_decay(self)
-        return checks.number("trace_decay", default if self.trace_decay is None else self.trace_decay, 0, 1)
+    def _checked_decay(self, rule: Rule) -> float:
+        """Replay takes single steps unless a trace is asked for."""
+        if self.only_decay is not None:
+            if self.trace_decay not in (None, self.only_decay[0]):
+                raise InputError(f"This method is λ = {self.only_decay[0]:g}. For another, use {self.only_decay[1]}.")
+            return self.only_decay[0]
+        traced = rule.cacheable or rule.uses_decay()
+        if self.trace_decay is None:
+            return self._default_trace()[1] if traced and self._replay is None else 0.0
+        if (decay := checks.number("trace_decay", self.trace_decay, 0, 1)) and not traced:
+            raise InputError(f"trace_decay would change nothing: {type(rule).__name__} never reads step.decay.")
+        return decay
 
-    def _build(self) -> None:
-        features, outputs = self.features_, self.features_.actions_
-        self._agent = Agent(
-            encoder=features.link(),
-            store=self._new_store(),
-            rule=self._rule(),
-            step_size=StepSize(rate=Curve()),
-            explorer=EpsilonGreedy(epsilon=Curve(), random=Random()),
-            guard=Guard(linear=features.linear),
-            step=Step(next_chances=np.zeros(outputs), next_values=np.zeros(outputs)),
-            even=features.row(),
-            odd=features.row(),
-            values=np.zeros(outputs),
-            target=self._target(),
-        )
-        if not features.linear:
-            self._agent.store.step = self._agent.step  # type: ignore[attr-defined]  # Adam reads α
-        self._replayer = Replayer(agent=self._agent, row=features.row())
-        if features.columns != self.states_.dimension:
-            self._agent.even.columns = self._agent.odd.columns = 1  # grows with the fullest sparse state
-        self._replayer.row.masked = True
+    def _build(self, in_order: bool | None = None) -> None:
+        features, outputs, rule = self.features_, self.features_.actions_, self._rule()
+        shared = {
+            "store": self._new_store(),
+            "target": self._target(),
+            "step_size": StepSize(rate=Curve()),
+            "explorer": EpsilonGreedy(epsilon=Curve(), random=Random()),
+        }
 
-    def _resume(self, planning: bool = False) -> None:
-        """Bring the agent in line with the parameters. While `planning`, the run's length may be still to come."""
-        agent = self._agent
-        planned = self.planned_ if self.planned_ is not None or not planning else 1
+        def fields() -> dict[str, Any]:
+            vectors = {name: np.zeros(outputs) for name in ("values", "next_values", "next_probabilities")}
+            rows = {"even": features.row(), "odd": features.row()}
+            return shared | rows | {"encoder": features.link(), "step": Step(next_ratio=1.0, **vectors)}
+
+        self._actor = self._agent = agent = Agent(rule=rule, guard=Guard(linear=features.linear), **fields())
+        if isinstance(agent.store, NonlinearStore):
+            agent.store.step, agent.store.sign = agent.step, self.sign
+        if self._replay is not None:
+            in_order = self._checked_decay(rule) > 0 if in_order is None else in_order
+            self._actor = self._replay.replayer(agent, fields(), in_order, derive(self.seed, 8))
+        # Sparse states are packed, and the room for them grows with the fullest.
+        self._actor.reserve(features.columns if features.columns == self.states_.dimension else 1)
+        self._set_discount()
+        self._unbind()
+
+    def _set_discount(self) -> None:
+        self._agent.discount = self._actor.discount = self.discount_
+        self._agent.guard.horizon = 1 / (1 - self.discount_) if self.discount_ < 1 else math.inf
+
+    def _unbind(self) -> None:
+        """Drop whatever was compiled for the parts as they were."""
         self._forget()
-        vars(self).pop("_single", None)
+
+    def _renew(self, keep: bool) -> None:
+        """Make the target and the rule afresh from the parameters. With `keep`, they go on from the old ones."""
+        for name, part in (("target", self._target()), ("rule", self._rule())):
+            old = getattr(self._agent, name)
+            if keep:
+                part.recall(old.memory())
+            setattr(self._agent, name, part)
+            if part.numba_type() != old.numba_type():  # which also compiles any link in it
+                self._unbind()
+        self._actor.target = self._agent.target
+
+    def _tune(self, planned: int | None) -> None:
+        """Bring the agent in line with the parameters, for a run that is to end at step `planned`."""
+        if self._outdated:
+            self._renew(keep=True)
+        agent, actor = self._agent, self._actor
+        self._forget()
         if self.discount is not None:
             self.discount_ = checks.number("discount", self.discount, 0, 1)
-        agent.discount = self.discount_
-        if not self.features_.linear:
-            agent.store.sign = self.sign  # type: ignore[attr-defined]  # negated weights would not negate the values
-        agent.guard.horizon = 1 / (1 - self.discount_) if self.discount_ < 1 else math.inf
-        agent.step.trace_decay = self._checked_decay()
-        if (step_size := self.step_size) is None:
-            step_size = self._default_step_size() if self.features_.linear else nonlinear_defaults.step_size(self)
+        self._set_discount()
+        agent.step.trace_decay = self._checked_decay(agent.rule)
+        step_size = self._default_step_size() if self.step_size is None else self.step_size
         agent.step_size.adaptive = isinstance(step_size, Adaptive)
-        agent.step_size.rate.follow("step_size", getattr(step_size, "rate", step_size), agent.steps, planned)
+        rate = step_size.rate if isinstance(step_size, Adaptive) else step_size
+        agent.step_size.rate.follow("step_size", rate, actor.steps, planned)
         exploration = self._default_exploration() if self.exploration is None else self.exploration
-        agent.explorer.epsilon.follow("exploration", exploration, agent.steps, planned, highest=1)
+        agent.explorer.epsilon.follow("exploration", exploration, actor.steps, planned, highest=1)
+        if self._replay is not None and isinstance(actor, Replayer):
+            self._replay.tune(actor, self.planned_)
+        actor.encode_recalled()
+        self._outdated = False
 
-    def _reset(self) -> None:
-        self.__dict__ = vars(type(self)(**self.get_params()))
+    def _default_step_size(self) -> Rate | Adaptive:
+        """Adam has its own scale. Any other step is scaled by the size of the features or the gradient."""
+        planned = self.planned_
+        if self.features_.linear:
+            return Adaptive(defaults.falling(defaults.REPLAYED_RATE, planned) if self._replay else self._default_rate())
+        if self._uses_adam:
+            return defaults.falling(defaults.REPLAYED_ADAM_RATE if self._replay else defaults.ADAM_RATE, planned)
+        return Adaptive(defaults.falling(defaults.GRADIENT_RATE, planned))
 
     def set_params(self, **parameters: Any) -> Self:
-        """Change the constructor's arguments. Rates take effect at once; features and trace at the next `fit`."""
-        vars(self).pop("_single", None)
-        return super().set_params(**parameters)
+        """Change arguments. Rates take effect at once. Another of `features`, `trace` or `of` needs a new `fit`."""
+        super().set_params(**parameters)
+        self._outdated = True
+        self._forget()
+        return self
+
+    def _restart(self, seed: int) -> None:
+        """Become a new learner with this seed and the present features. In a sweep that seldom builds anything."""
+        self.seed, self.planned_, self.episode_ = seed, None, None
+        if self._first_memory is None:
+            self._start()
+            return
+        self.history_ = History()
+        self._agent.recall(self._first_memory | {"random": derive(seed, 2)})
+        if self._outdated or not type(self).__module__.startswith("valuefit."):
+            self._renew(keep=False)
+        self._outdated = False
 
     # Saving.
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return state | {"machine": self._replayer.snapshot()} if hasattr(self, "_agent") else state
+    def _entries(self) -> Entries:
+        agent: Memory = self._agent.memory()
+        entries = {"weights": agent["store"].pop("weights"), "steps": self.steps_, "trace_decay": self.trace_decay_}
+        if self._replay is not None:
+            entries["replay"] = self._replay.sizes() | self._actor.memory()
+        return entries | {"agent": agent}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: value for name, value in state.items() if name != "machine"})
-        if "machine" not in state:
-            return
-        self._build()
-        self._forget()
-        agent, saved = self._agent, state["machine"]["agent"]
-        agent.rule.reserve(saved["even"]["columns"], like=saved["rule"])
-        self._replayer.restore(state["machine"])
-        features, step = self.features_, agent.step
-        rows_sound = all(
-            row.sound(features.size_, features.row()) for row in (agent.even, agent.odd, self._replayer.row)
+    def _restore(self, entries: Entries) -> None:
+        weights, decay, agent, replay, _ = (
+            entries.pop(name, None) for name in ("weights", "trace_decay", "agent", "replay", "steps")
         )
-        actions_sound = 0 <= step.action < features.actions_ and step.next_action < features.actions_
-        if not (rows_sound and actions_sound and agent.store.sound() and agent.rule.sound(features.actions_)):
-            raise InputError("the learner's state in it is not consistent.")
+        super()._restore(entries)
+        self._replay = replay and ReplaySettings.checked(replay)
+        self._build(replay and replay["in_order"])
+        if replay:
+            self._actor.recall(replay)
+        self._agent.recall(agent | {"store": agent["store"] | {"weights": weights}})
+        self._agent.step.trace_decay = decay

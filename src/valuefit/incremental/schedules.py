@@ -1,7 +1,7 @@
 """Numbers that change as learning goes on: step sizes and exploration rates."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
 
 from valuefit.core import checks
 from valuefit.core.archive import Saved
@@ -14,6 +14,7 @@ _MOST_UNEVEN = 10.0
 """Uneven features lower an adaptive α at most this many times, so that one outlier cannot stall learning."""
 
 
+@dataclass(eq=False, repr=False)
 class Schedule(Saved):
     """From `start` to `end` in a straight line over `steps` steps, then constant.
 
@@ -21,21 +22,23 @@ class Schedule(Saved):
     `end + (start − end) / (1 + t / steps) ** power`, worked out every 16 steps.
     """
 
-    def __init__(self, start: float, end: float = 0.0, steps: float | None = None, power: float | None = None) -> None:
-        self.start = start
-        self.end = end
-        self.steps = steps
-        self.power = power
+    start: float
+    end: float = 0.0
+    steps: float | None = None
+    power: float | None = None
 
 
+Rate = float | Schedule
+
+
+@dataclass(eq=False, repr=False)
 class Adaptive(Saved):
     """A step size of `rate`, a number or a `Schedule`, over the mean size of the trace so far.
 
     So `rate` is about the share of an error that is corrected, whatever the features' number or units.
     """
 
-    def __init__(self, rate: float | Schedule) -> None:
-        self.rate = rate
+    rate: Rate
 
 
 class Curve(Part):
@@ -56,7 +59,7 @@ class Curve(Part):
         elif step & _REFRESH == 0:
             self.current = self.end + (self.start - self.end) * (1.0 + step * self.pace) ** -self.power
 
-    def follow(self, name: str, given: Any, step: int, planned: int | None, highest: float = math.inf) -> None:
+    def follow(self, name: str, given: Rate, step: int, planned: int | None, highest: float = math.inf) -> None:
         """In Python: take on a number or a schedule at `step`, where `learn` plans to reach `planned`."""
         schedule = given if isinstance(given, Schedule) else Schedule(given, given, 1)
         start, end = (checks.number(name, each, 0, highest) for each in (schedule.start, schedule.end))
@@ -77,6 +80,7 @@ class StepSize(Part):
     Noise grows as reach², so the mean weighs each step by its own reach, which matters only if they are uneven.
     """
 
+    remembered = ("reach", "total_reach", "total_square", "count")
     rate: Curve
     adaptive: bool
     reach: float

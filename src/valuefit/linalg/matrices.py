@@ -102,26 +102,28 @@ def taken(features: Features, states: Any, action: Ints | None) -> Any:
     return matrix[rows, action]
 
 
-def following(features: Features, states: Any, going: Flags, chances: Floats | None = None) -> Any:
-    """φ(S'), or with chances Σ π(a|S') φ(S', a). Zero where the episode is not `going`, whatever the state there."""
+def following(features: Features, states: Any, going: Flags, probabilities: Floats | None = None) -> Any:
+    """φ(S'), or with probabilities Σ π(a|S') φ(S', a). Zero where the episode is not `going`, whatever its state."""
     if not going.all():
-        inner = following(features, states[going], going[going], None if chances is None else chances[going])
+        inner = following(
+            features, states[going], going[going], None if probabilities is None else probabilities[going]
+        )
         if sparse.issparse(inner):
             starts = inner.indptr[np.concatenate([[0], np.cumsum(going)])]
             return sparse.csr_array((inner.data, inner.indices, starts), shape=(len(going), inner.shape[1]))
         spread = np.zeros((len(going), inner.shape[1]))
         spread[going] = inner
         return spread
-    if chances is None:
+    if probabilities is None:
         return features.matrix(states)[0]
-    matrix, allowed = features.matrix(states, chances > 0)
+    matrix, allowed = features.matrix(states, probabilities > 0)
     if features.joint:
         assert allowed is not None
-        chances = chances * allowed
-        totals = chances.sum(axis=1, keepdims=True)
-        return np.einsum("ia,iak->ik", chances / np.where(totals > 0, totals, 1.0), matrix)
+        probabilities = probabilities * allowed
+        totals = probabilities.sum(axis=1, keepdims=True)
+        return np.einsum("ia,iak->ik", probabilities / np.where(totals > 0, totals, 1.0), matrix)
     if not sparse.issparse(matrix):
-        return (chances[:, :, None] * matrix[:, None, :]).reshape(len(going), features.actions_ * features.size_)
-    blocks = sparse.hstack([scaled(matrix, column) for column in chances.T], format="csr")
+        return (probabilities[:, :, None] * matrix[:, None, :]).reshape(len(going), features.actions_ * features.size_)
+    blocks = sparse.hstack([scaled(matrix, column) for column in probabilities.T], format="csr")
     blocks.eliminate_zeros()
     return blocks

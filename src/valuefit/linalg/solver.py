@@ -1,14 +1,13 @@
 """Solving A w = b so that the answer does not depend on the units of a feature."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import gcrotmk, splu
 
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.linalg.matrices import dense, finite
 
@@ -34,7 +33,7 @@ class Solver:
     `rank` is set by the first solve. Without `ranked`, a small ridge stands in for that.
     """
 
-    def __init__(self, a: Any, squares: Floats, ridge: float = 0.0, ranked: bool = True) -> None:
+    def __init__(self, a: Matrix, squares: Floats, ridge: float = 0.0, ranked: bool = True) -> None:
         if not (finite(a) and finite(squares)):
             raise InputError(_OVERFLOW)
         self.rank: int | None = None
@@ -86,16 +85,19 @@ class Solver:
         if largest < _NEGLIGIBLE:
             self.rank = 0
             return np.zeros(b.shape)
-        cutoff = _NEGLIGIBLE * max(1.0, 1 / largest)
-        weights, _, rank, _ = linalg.lstsq(self._matrix, b, cutoff, check_finite=False, lapack_driver="gelsy")
+        cutoff, again = _NEGLIGIBLE * max(1.0, 1 / largest), self.rank is not None
+        given = np.eye(len(b)) if again else b  # a solver that is used again repays its whole pseudo-inverse
+        found, _, rank, _ = linalg.lstsq(self._matrix, given, cutoff, check_finite=False, lapack_driver="gelsy")
         self.rank = int(rank)
-        return weights
+        if again:
+            self._solve = found.dot
+        return found @ b if again else found
 
 
 class _SparseSolver:
     """Factors that would fill in are avoided by a Krylov method. That stalls if rows are few for the weights."""
 
-    def __init__(self, matrix: Any) -> None:
+    def __init__(self, matrix: Matrix) -> None:
         self._matrix, self._factors = matrix.tocsr(), None
         self._fill = _envelope(self._matrix)
 
@@ -120,7 +122,7 @@ class _SparseSolver:
         return factors.solve(b)
 
 
-def _envelope(matrix: Any) -> int:
+def _envelope(matrix: Matrix) -> int:
     """The entries in a banded factor, which a good ordering beats. Hubs are set aside: each fills one row at most."""
     size, hub = matrix.shape[0], 10 * matrix.shape[0] ** 0.5
     plain = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=size) <= 2 * hub

@@ -113,16 +113,16 @@ def sums_of(
     discount: Any,
     trace_decay: float = 0.0,
     ratio: Floats | None = None,
-    next_chances: Floats | None = None,
+    next_probabilities: Floats | None = None,
 ) -> Sums:
     """The sums for fitted features and one discount or several.
 
-    They are for V, with z = ρ (γλ z + x), unless `next_chances` gives the target policy's probabilities in each next
+    They are for V, with z = ρ (γλ z + x), unless `next_probabilities` gives the target policy in each next
     state. Then they are for Q, with z = γλρ z + x and a block of weights for each action. `ratio` is ρ; None is 1.
     """
 
     def of_chunk(part: slice) -> Sums:
-        columns = (None if each is None else each[part] for each in (ratio, next_chances))
+        columns = (None if each is None else each[part] for each in (ratio, next_probabilities))
         return _of_chunk(data[part], features, np.ravel(discount).tolist(), trace_decay, *columns)
 
     return over_chunks(features, len(data), of_chunk)
@@ -134,11 +134,11 @@ def _of_chunk(
     discounts: list[float],
     trace_decay: float,
     ratio: Floats | None = None,
-    next_chances: Floats | None = None,
+    next_probabilities: Floats | None = None,
 ) -> Sums:
-    of_states, rows = next_chances is None, len(data)
+    of_states, rows = next_probabilities is None, len(data)
     here = matrices.taken(features, data.coded.state, None if of_states else data.coded.action)
-    there = matrices.following(features, data.coded.next_state, ~data.terminated, next_chances)
+    there = matrices.following(features, data.coded.next_state, ~data.terminated, next_probabilities)
     weighted, reward = scaled(here, ratio if of_states else None), data.reward.reshape(rows, -1)
     c = outer_sum(here, here)
     if trace_decay == 0:

@@ -3,9 +3,11 @@
 import functools
 import operator
 from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.linear_policy import LinearPolicy
 from valuefit.core import checks
@@ -14,16 +16,18 @@ from valuefit.core.executors import on_cores
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import Rollout
 from valuefit.features.base import Features
+from valuefit.features.defaults import FeaturesLike
 from valuefit.linalg import matrices
 from valuefit.linalg.sums import Sums, over_chunks
 from valuefit.linalg.traces import accumulated
-from valuefit.planning.policy_iteration import STREAMS, PlayingLearner, Trial
+from valuefit.planning.policy_iteration import STREAMS, PolicyIteration, Trial
 from valuefit.problems.problem import Problem
 
 _LEAST_STEPS_A_ROUND, _MOST_STEPS_A_ROUND, _EPISODES = 20_000, 1_000_000, 100
 
 
-class LambdaPolicyIteration(PlayingLearner):
+@dataclass(eq=False, repr=False)
+class LambdaPolicyIteration(PolicyIteration):
     """Play `episodes` with the greedy policy, form λ-returns with the old weights, refit by least squares, repeat.
 
     The weights are a value function, Q(x, u). Features of a move's outcome may offer `with_reward()`, as Tetris's do:
@@ -35,21 +39,15 @@ class LambdaPolicyIteration(PlayingLearner):
     policy, not the last. `discount` is the problem's, or else 1.
     """
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: float | None = None,
-        trace_decay: float = 0.5,
-        iterations: int = 40,
-        episodes: int | None = None,
-        exploration: float | None = None,
-        initial_weights: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features, self.discount, self.trace_decay = features, discount, trace_decay
-        self.iterations, self.episodes, self.exploration = iterations, episodes, exploration
-        self.initial_weights, self.seed = initial_weights, seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | None = None
+    trace_decay: float = 0.5
+    iterations: int = 40
+    episodes: int | None = None
+    exploration: float | None = None
+    initial_weights: ArrayLike | None = None
+    seed: int | None = None
 
     def _check(self, problem: Problem) -> None:
         checks.number("trace_decay", self.trace_decay, 0, 1)
@@ -70,7 +68,7 @@ class LambdaPolicyIteration(PlayingLearner):
         return weights[:-1] if self.knows_reward_ else weights
 
     def _rounds(self, problem: Problem) -> Iterator[None]:
-        weights, episodes = self.solution_.ravel(), int(self.episodes or _EPISODES)
+        weights, episodes = self._solution.ravel(), int(self.episodes or _EPISODES)
         explores = self.exploration or (self.exploration is None and not self.features_.joint)
         for rounds_left in range(int(self.iterations), 0, -1):
             if self._left <= 0:

@@ -2,14 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self
+
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.linear_policy import LinearPolicy
 from valuefit.approximators.weighted import SolvedModel
 from valuefit.core import checks
-from valuefit.core.arrays import Floats
-from valuefit.core.errors import InputError
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.executors import on_cores, one_blas_thread
 from valuefit.core.jit.links import Link
 from valuefit.core.jit.parts import Part
@@ -18,10 +19,12 @@ from valuefit.experience.collecting import UNLIMITED, Rollout
 from valuefit.experience.history import History
 from valuefit.experience.policies import Policy
 from valuefit.features.base import Features
-from valuefit.features.defaults import RIDGE, as_features, for_least_squares
+from valuefit.features.defaults import RIDGE
+from valuefit.learning.learner import Callback, Learner
+from valuefit.learning.task import Task
 from valuefit.linalg import matrices
 from valuefit.linalg.solver import Solver
-from valuefit.problems.lookup import as_problem
+from valuefit.problems.lookup import ProblemLike, as_problem
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import Scene
 
@@ -35,13 +38,13 @@ class _Exploring(Part):
     greedy: Link
     uniform: Link
     random: Random
-    chance: float
+    epsilon: float
 
     def run(self, scene: Scene) -> bool:
-        return self.uniform.run(scene) if self.random.random() < self.chance else self.greedy.run(scene)
+        return self.uniform.run(scene) if self.random.random() < self.epsilon else self.greedy.run(scene)
 
 
-class Candidate(LinearPolicy):
+class TrialPolicy(LinearPolicy):
     """A policy under trial. In a simulator it takes a uniform action with probability `exploration`."""
 
     def __init__(self, problem: Problem, features: Features, solution: Floats, exploration: float, seed: int) -> None:
@@ -50,13 +53,13 @@ class Candidate(LinearPolicy):
 
     def compiled_policy(self) -> Any:
         greedy, scene = super().compiled_policy(), self._problem.scene(0)
-        if not self._exploration:
+        if greedy is None or not self._exploration:
             return greedy
         return _Exploring(
             greedy=Link(greedy, scene),
             uniform=Policy(None, self._problem.states, self._problem.actions).link(scene, derive(self._seed, 0)),
             random=Random(counter=derive(self._seed, 1)),
-            chance=self._exploration,
+            epsilon=self._exploration,
         )
 
 
@@ -89,18 +92,16 @@ class Trial:
         return float(self.history.returns.std(ddof=1)) / math.sqrt(count) if count > 1 else abs(self.score) / 100
 
 
-class PlayingLearner(SolvedModel):
-    """A subclass checks its settings in `_check`, and gives `_rounds`, which yields after each piece of work."""
+class PolicyIteration(Learner, SolvedModel):
+    """A subclass checks its settings in `_check`, and gives `_rounds`, which yields after each piece of work.
 
-    features: Any
-    discount: Any
-    exploration: Any
-    initial_weights: Any
-    seed: Any
+    `steps_` counts the simulator's steps, taken for any purpose.
+    """
 
-    discount_: float
-    steps_: int
-    """How many steps of the simulator have been taken, for any purpose."""
+    controls = True
+    exploration: float | None
+    initial_weights: ArrayLike | None
+
     planned_: int | None
     history_: History
     """The episodes played by the policies that were tried."""
@@ -113,51 +114,46 @@ class PlayingLearner(SolvedModel):
     def _rounds(self, problem: Problem) -> Iterator[None]:
         raise NotImplementedError
 
-    def learn(self, problem: Any, steps: float | None = None, *, callback: Callable[[Any], Any] | None = None) -> Self:
+    def learn(self, problem: ProblemLike, steps: float | None = None, *, callback: Callback = None) -> Self:
         """Improve the policy, within `steps` of the simulator if given. A second call goes on from the first.
 
         `callback(self)` runs after each round, and stops learning by returning true. At any moment, and so after
         Ctrl-C, the model is the best policy found so far.
         """
         problem, budget = as_problem(problem), None if steps is None else checks.whole("steps", steps)
-        for name in ("discount", "exploration"):
-            if getattr(self, name) is not None:
-                checks.number(name, getattr(self, name), 0, 1)
+        if self.exploration is not None:
+            checks.number("exploration", self.exploration, 0, 1)
         self._check(problem)
-        self._seed, self._best = derive(self.seed), -math.inf
-        start = getattr(self, "steps_", 0)
-        if not hasattr(self, "solution_"):
-            self._begin(problem, budget)
-        elif (self.states_.dimension, self.actions_, self.costs_) != (
-            problem.states.dimension, problem.actions, problem.costs,
-        ):  # fmt: skip
-            raise InputError(f"The model was trained on a problem with other states, actions or costs than {problem}.")
-        self.discount_ = next(float(each) for each in (self.discount, problem.discount, 1.0) if each is not None)
-        self.planned_ = None if budget is None else start + budget
-        with one_blas_thread():
+        with self._attempt(), one_blas_thread():
+            self._seed, self._best = derive(self.seed), -math.inf
+            self.planned_ = None if budget is None else self.steps_ + budget
+            if not self._learned:
+                self._settle(self._survey(problem, min(_SURVEY_STEPS, (budget or UNLIMITED) // 20 + 1)))
+            self._check_problem(problem)
+            self.discount_ = self._checked_discount(Task(problem.states, None, False, None, problem=problem))
+            self._commit()
             for _ in self._rounds(problem):
                 if callback is not None and callback(self):
                     break
         return self
 
-    def _begin(self, problem: Problem, budget: int | None) -> None:
-        features = problem.features() if self.features is None else as_features(self.features)
-        sample, surveyed = None, 0
-        if features is None or features.needs_sample(problem.states) or any(each.probed for each in features.members()):
-            surveyed = min(_SURVEY_STEPS, (budget or UNLIMITED) // 20 + 1)
-            sample = Rollout(problem, None, derive(self._seed, 0)).record(surveyed).coded.state
-        features = features or for_least_squares(problem.states, sample, _SURVEY_STEPS, len(problem.actions))[0]
-        features = features.fitted(problem.states, sample, len(problem.actions))
-        matrices.weight_count(features)
-        first = self._first_policy(problem, features)
-        self.states_, self.actions_, self.costs_ = problem.states, problem.actions, problem.costs
-        self.features_, self.steps_, self.history_, self.rounds_ = first.features_, surveyed, History(), []
-        self._set_solution(first.solution_)
+    def _checked_discount(self, task: Task) -> float:
+        """Play measures whole returns, so the default is no discount."""
+        given = self.discount is not None or (task.problem is not None and task.problem.discount is not None)
+        return super()._checked_discount(task) if given else 1.0
+
+    def _settle(self, task: Task) -> None:
+        super()._settle(dataclasses.replace(task, rows=_SURVEY_STEPS))
+        assert task.problem is not None
+        matrices.weight_count(self.features_)
+        first = self._first_policy(task.problem, self.features_)
+        self.features_, self.steps_, self.history_, self.rounds_ = first.features_, task.rows, History(), []
+        self._set_solution(first._solution)
 
     def _first_policy(self, problem: Problem, features: Features) -> LinearPolicy:
         return LinearPolicy(problem, 0.0 if self.initial_weights is None else self.initial_weights, features)
 
-    def _solver(self, gram: Any) -> Solver:
+    def _solver(self, gram: Matrix) -> Solver:
         """The ridge is slight beside a round's data, and steadies the weights of features that were hardly seen."""
         return Solver(gram, gram.diagonal(), 0.0 if self.features_.joint else RIDGE)
 
@@ -169,14 +165,14 @@ class PlayingLearner(SolvedModel):
         """A seed that no earlier round has used."""
         return derive(self._seed, 1, self.steps_, *stream)
 
-    def _candidate(self, problem: Problem, solution: Floats, explore_from: int | None = None) -> Candidate:
+    def _candidate(self, problem: Problem, solution: Floats, explore_from: int | None = None) -> TrialPolicy:
         """The greedy policy, or given a seed, the one that gathers experience.
 
         Joint features share their weights among actions, so by default they need no exploration.
         """
-        chance = (0.0 if self.features_.joint else _EXPLORATION) if self.exploration is None else self.exploration
-        chance = 0.0 if explore_from is None else chance if solution.any() else 1.0
-        return Candidate(problem, self.features_, solution, chance, explore_from or 0)
+        epsilon = (0.0 if self.features_.joint else _EXPLORATION) if self.exploration is None else self.exploration
+        epsilon = 0.0 if explore_from is None else epsilon if solution.any() else 1.0
+        return TrialPolicy(problem, self.features_, solution, epsilon, explore_from or 0)
 
     def _shares(self, problem: Problem, episodes: int, steps: int) -> list[tuple[int, int, int]]:
         """A number of episodes and of steps as streams: each one's number, episodes and steps."""
@@ -205,5 +201,5 @@ class PlayingLearner(SolvedModel):
         Play measures undiscounted return, so it is no judge where the discount is part of the problem.
         """
         if problem.discount is not None or trial.score + trial.error >= self._best:
-            self._set_solution(solution.reshape(self.solution_.shape))
+            self._set_solution(solution.reshape(self._solution.shape))
         self._best = max(self._best, trial.score)

@@ -26,19 +26,19 @@ class Choices:
     def _total(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.firsts)[self.state]
 
-    def chances(self, weights: Floats) -> Floats:
+    def probabilities(self, weights: Floats) -> Floats:
         """The softmax of the scores within each state."""
         scores = self.features @ weights
         odds = np.exp(np.maximum(scores - self.best(scores), -50.0))
         return odds / self._total(odds)
 
-    def _means(self, chances: Floats) -> Any:
-        return sparse.csr_array((chances, (self.state, np.arange(len(chances))))) @ self.features
+    def _means(self, probabilities: Floats) -> Any:
+        return sparse.csr_array((probabilities, (self.state, np.arange(len(probabilities))))) @ self.features
 
-    def covariance(self, chances: Floats) -> Floats:
-        """How the features vary among one state's actions, when those are drawn with these chances."""
-        means = self._means(chances)
-        second = matrices.outer_sum(matrices.scaled(self.features, chances), self.features)
+    def covariance(self, probabilities: Floats) -> Floats:
+        """How the features vary among one state's actions, when those are drawn with these probabilities."""
+        means = self._means(probabilities)
+        second = matrices.outer_sum(matrices.scaled(self.features, probabilities), self.features)
         return matrices.dense(second - matrices.outer_sum(means, means)) / len(self.firsts)
 
     def least_regret(self, values: Floats, start: Floats) -> Floats:
@@ -54,8 +54,8 @@ class Choices:
         units = self._units()
 
         def loss(scaled: Floats) -> tuple[float, Floats]:
-            lost = (chances := self.chances(scaled * units)) * regret
-            slope = self.features.T @ (lost - chances * self._total(lost))
+            lost = (probabilities := self.probabilities(scaled * units)) * regret
+            slope = self.features.T @ (lost - probabilities * self._total(lost))
             return lost.sum() + _RIDGE * scaled @ scaled / 2, slope * units + _RIDGE * scaled
 
         first = np.divide(start, units, out=np.zeros_like(start), where=units > 0)

@@ -3,17 +3,20 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
 from valuefit.core.executors import on_cores
+from valuefit.features.defaults import FeaturesLike
 from valuefit.linalg import matrices
-from valuefit.planning.policy_iteration import PlayingLearner
+from valuefit.planning.policy_iteration import PolicyIteration
 from valuefit.planning.policy_search import POPULATION, Search, whitening
 from valuefit.planning.regret import Choices
 from valuefit.planning.rollouts import Branches, Places, Runner
@@ -30,7 +33,8 @@ _TRIAL_EPISODES, _MOST_PILOT_STEPS = 64, 2_000_000
 _FEWEST_EPISODES, _MOST_EPISODES, _FEWEST_GENERATIONS, _MOST_SEARCHED = 8, 48, 8, 64
 
 
-class RolloutPolicyIteration(PlayingLearner):
+@dataclass(eq=False, repr=False)
+class RolloutPolicyIteration(PolicyIteration):
     """Learns a policy in a compiled simulator by trying every action from saved states.
 
     Each of the `iterations` rolls every action out for `depth` steps from `starts` states, closes the roll-outs with
@@ -42,22 +46,16 @@ class RolloutPolicyIteration(PlayingLearner):
     The weights only rank actions: `action_values` are scores, not returns. `discount` is the problem's, or else 1.
     """
 
-    def __init__(
-        self,
-        features: Any = None,
-        *,
-        discount: float | None = None,
-        depth: int = 6,
-        starts: int | None = None,
-        iterations: int = 10,
-        generations: int = 150,
-        exploration: float | None = None,
-        initial_weights: Any = None,
-        seed: int | None = None,
-    ) -> None:
-        self.features, self.discount, self.depth, self.starts = features, discount, depth, starts
-        self.iterations, self.generations, self.exploration = iterations, generations, exploration
-        self.initial_weights, self.seed = initial_weights, seed
+    features: FeaturesLike | None = None
+    _: KW_ONLY
+    discount: float | None = None
+    depth: int = 6
+    starts: int | None = None
+    iterations: int = 10
+    generations: int = 150
+    exploration: float | None = None
+    initial_weights: ArrayLike | None = None
+    seed: int | None = None
 
     def _check(self, problem: Problem) -> None:
         for name in ("depth", "iterations", *["starts"] * (self.starts is not None)):
@@ -72,7 +70,7 @@ class RolloutPolicyIteration(PlayingLearner):
     def _rounds(self, problem: Problem) -> Iterator[None]:
         if self.planned_ is None:
             self.planned_ = self.steps_ + DEFAULT_STEPS
-        weights, (starts, trial_steps) = self.solution_.ravel(), self._sizes(problem)
+        weights, (starts, trial_steps) = self._solution.ravel(), self._sizes(problem)
         places = Places.blank(problem, starts)
         searched = any(each["stage"] == "search" for each in self.rounds_)
         if weights.any() and not searched:
@@ -164,7 +162,7 @@ class RolloutPolicyIteration(PlayingLearner):
             first = features.matrix(places.observation, places.allowed)[0][branches.start, branches.action]
         else:
             first = matrices.taken(features, places.observation[branches.start], branches.action)
-        # After termination any sound row will do, since it is discounted to nothing.
+        # After termination any valid row will do, since it is discounted to nothing.
         going = branches.end_action >= 0
         ends = np.where(going[:, None], branches.end, places.observation[branches.start])
         actions = np.where(going, branches.end_action, branches.action)
@@ -173,8 +171,8 @@ class RolloutPolicyIteration(PlayingLearner):
         return first, _stacked([matrices.taken(features, ends[part], actions[part]) for part in parts])
 
     def _refine(self, problem: Problem, choices: Choices) -> Iterator[None]:
-        weights = self.solution_.ravel()
-        basis = whitening(choices.covariance(choices.chances(weights)))
+        weights = self._solution.ravel()
+        basis = whitening(choices.covariance(choices.probabilities(weights)))
         if basis.shape[1] < 3 or not weights.any() or self._left < _FEWEST_GENERATIONS * POPULATION * _FEWEST_EPISODES:
             return
         pilot = min(self._left // 40, _MOST_PILOT_STEPS)
@@ -194,7 +192,7 @@ class RolloutPolicyIteration(PlayingLearner):
             self.steps_ += POPULATION * steps
             pooled = splitting.mean(Tally.of(tallies)) if splitting.levels.any() else None
             self._note("search", self._try(problem, search.best, 1, steps), pooled)
-            self._set_solution(search.best.reshape(self.solution_.shape))
+            self._set_solution(search.best.reshape(self._solution.shape))
             yield
 
     def _play(self, problem: Problem, splitting: Splitting, steps: int, numbered: tuple[int, Floats]) -> Tally:

@@ -58,13 +58,13 @@ class Branches(Part):
     end_action: Ints
 
 
-class Shelf(Part):
+class PlaceTable(Part):
     state: Floats
     observation: Floats
     allowed: Flags
     age: Ints
 
-    def take(self, i: int, world: World) -> None:
+    def save(self, i: int, world: World) -> None:
         scene = world.scene
         for j in range(len(scene.state)):
             self.state[i, j] = scene.state[j]
@@ -74,7 +74,7 @@ class Shelf(Part):
             self.allowed[i, action] = scene.allowed[action]
         self.age[i] = world.length
 
-    def give(self, i: int, world: World) -> None:
+    def load(self, i: int, world: World) -> None:
         scene = world.scene
         for j in range(len(scene.state)):
             scene.state[j] = self.state[i, j]
@@ -91,12 +91,12 @@ class _Runner(Part):
 
     world: World
     policy: Link
-    places: Shelf
+    places: PlaceTable
 
-    def walk(self, visited: Shelf, stride: int, restart: float) -> bool:
+    def walk(self, visited: PlaceTable, stride: int, restart: float) -> bool:
         world, scene = self.world, self.world.scene
         for i in range(len(self.places.age)):
-            self.places.give(i, world)
+            self.places.load(i, world)
             if scene.random.random() < restart:
                 world.running = False
             for step in range(stride):
@@ -105,13 +105,13 @@ class _Runner(Part):
                 world.finished = 0
                 if not (world.running or world.restart()):
                     return False
-                visited.take(i * stride + step, world)
+                visited.save(i * stride + step, world)
         return True
 
     def branch(self, out: Branches, seeds: Ints, depth: int, discount: float) -> bool:
         world, scene = self.world, self.world.scene
         for k in range(len(out.start)):
-            self.places.give(out.start[k], world)
+            self.places.load(out.start[k], world)
             scene.random.counter, scene.action = seeds[out.start[k]], out.action[k]
             gain, onward = 0.0, 1.0
             for _ in range(depth):
@@ -136,16 +136,16 @@ class Runner:
         self.problem, self.places, self.seed = problem, places, seed
         self.policy, self.world = Policy(policy, problem.states, problem.actions), problem.world(derive(seed, 0))
         link = self.policy.link(self.world.scene, derive(seed, 1))
-        self._runner = _Runner(world=self.world, policy=link, places=Shelf(**vars(places)))
+        self._runner = _Runner(world=self.world, policy=link, places=PlaceTable(**vars(places)))
 
     @property
     def steps(self) -> int:
         return self.world.steps
 
     def walk(self, stride: int, restart: float) -> Places:
-        """The next `stride` places after each. A walk starts afresh when its episode ends, or by chance `restart`."""
+        """The next `stride` places after each. A walk starts afresh when its episode ends, or with probability `restart`."""
         visited = Places.blank(self.problem, len(self.places) * stride)
-        self._call("walk", Shelf(**vars(visited)), stride, restart)
+        self._call("walk", PlaceTable(**vars(visited)), stride, restart)
         return visited
 
     def branch(self, depth: int, discount: float) -> Branches:

@@ -18,7 +18,7 @@ from valuefit.core.jit.parts import Part
 from valuefit.core.pacing import paced
 from valuefit.core.random import derive
 from valuefit.experience.policies import Policy
-from valuefit.planning.rollouts import Places, Shelf
+from valuefit.planning.rollouts import Places, PlaceTable
 from valuefit.problems.danger import RATINGS, Danger
 from valuefit.problems.problem import Problem
 from valuefit.problems.world import World
@@ -37,7 +37,7 @@ class _Splitter(Part):
     policy: Link
     danger: Danger
     levels: Ints
-    waiting: Shelf
+    waiting: PlaceTable
     floors: Ints
     depth: int
     floor: int
@@ -73,7 +73,7 @@ class _Splitter(Part):
                 break
             self._resume()
         while self.level < level:
-            self.waiting.take(self.depth, self.world)
+            self.waiting.save(self.depth, self.world)
             self.floors[self.depth] = self.floor
             self.depth += 1
             self.floor = self.level = self.level + 1
@@ -82,7 +82,7 @@ class _Splitter(Part):
 
     def _resume(self) -> None:
         self.depth -= 1
-        self.waiting.give(self.depth, self.world)
+        self.waiting.load(self.depth, self.world)
         self.level, self.floor = self.floor, self.floors[self.depth]
 
 
@@ -135,7 +135,7 @@ class Splitting:
             policy=actor.link(world.scene, derive(seed, 1)),
             danger=getattr(problem, "danger", Danger)(),
             levels=self.levels,
-            waiting=Shelf(**vars(Places.blank(problem, room))),
+            waiting=PlaceTable(**vars(Places.blank(problem, room))),
             floors=np.zeros(room, dtype=np.int64),
             time=np.zeros(RATINGS),
         )

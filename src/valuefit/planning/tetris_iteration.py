@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,8 @@ from valuefit.core.errors import InputError
 from valuefit.core.executors import on_cores
 from valuefit.core.jit.parts import Part
 from valuefit.core.random import Random, derive
-from valuefit.problems.lookup import as_problem
+from valuefit.learning.learner import Callback, Learner
+from valuefit.problems.lookup import ProblemLike, as_problem
 from valuefit.problems.tetris import Tetris
 from valuefit.problems.tetris.board import ACTIONS, HEIGHT, PIECE, PIECES, STRIDE
 from valuefit.problems.tetris.game import TetrisDynamics
@@ -40,7 +41,7 @@ class _Scout(Part):
     network: Network
     random: Random
     state: Floats
-    chances: Floats
+    probabilities: Floats
     inputs: Any
     targets: Floats
     discount: float
@@ -61,11 +62,11 @@ class _Scout(Part):
                 state[PIECE] = piece
                 safest = network.rate(network.survey(state))
                 risk += 1.0 if safest < 0 else math.exp(min(network.risks[safest], 0.0))
-                self.chances[piece] = risk
+                self.probabilities[piece] = risk
             self.targets[i], drawn = math.log(self.discount * risk / PIECES), random.random() * risk
             state[PIECE] = 0
             for piece in range(PIECES - 1):
-                state[PIECE] += drawn >= self.chances[piece]
+                state[PIECE] += drawn >= self.probabilities[piece]
 
     def _choose(self, fitting: int) -> int:
         """Mostly one of the safest placements, and now and then any, so that all are valued."""
@@ -93,7 +94,8 @@ class _Fitter(Part):
         return squares / len(order)
 
 
-class TetrisValueIteration(SolvedModel):
+@dataclass(eq=False, repr=False)
+class TetrisValueIteration(Learner, SolvedModel):
     """Fitted value iteration for Tetris, with a network that values the board a placement leaves.
 
     A placement's value is minus its risk: the discounted probability of losing. The best player for that is also the
@@ -101,13 +103,13 @@ class TetrisValueIteration(SolvedModel):
     gives their logarithm. Targets average over the seven pieces; the learned player looks at no piece but its own.
     """
 
-    features_: TetrisRisk
-    errors_: list[float]
+    controls = True
 
-    def __init__(self, *, discount: float = 0.97, seed: int | None = None) -> None:
-        self.discount, self.seed = discount, seed
+    _: KW_ONLY
+    discount: float = 0.97
+    seed: int | None = None
 
-    def learn(self, problem: Any, steps: float | None = None, *, callback: Callable[[Any], Any] | None = None) -> Self:
+    def learn(self, problem: ProblemLike, steps: float | None = None, *, callback: Callback = None) -> Self:
         """Learn from `steps` pieces, by default 1e8. A second call goes on from the first.
 
         `callback(self)` runs after each round, and stops learning by returning true. `errors_` has each round's root
@@ -120,8 +122,14 @@ class TetrisValueIteration(SolvedModel):
         steps = DEFAULT_STEPS if steps is None else checks.whole("steps", steps, low=_STREAMS * _STEPS_A_BOARD)
         boards = steps // (_STREAMS * _STEPS_A_BOARD)
         boards = min(max(boards // _ENOUGH_ROUNDS, _FEWEST_BOARDS), _MOST_BOARDS, boards)
-        if not hasattr(self, "solution_"):
-            self.steps_, self.errors_ = 0, []
+        with self._attempt():
+            self._commit()
+            self._iterate(problem, steps, boards, seed, callback)
+        return self
+
+    def _iterate(self, problem: Tetris, steps: int, boards: int, seed: int, callback: Callback) -> None:
+        if not self._learned:
+            self.errors_: list[float] = []
             self._adopt(problem, np.random.default_rng(derive(seed, 0)).normal(0, 0.02, TABLE_SHAPE))
         elif problem.height != self.features_.height:
             self.features_.refuse_height(problem.height)
@@ -140,12 +148,11 @@ class TetrisValueIteration(SolvedModel):
             self.errors_.append(math.sqrt(squares))
             if callback is not None and callback(self):
                 break
-        return self
 
     def _adopt(self, problem: Tetris, table: Any) -> None:
         self.states_, self.actions_, self.costs_ = problem.states, problem.actions, False
         risk = TetrisRisk(table.astype(np.float32).reshape(TABLE_SHAPE), problem.height)
-        self.features_ = risk.fitted(problem.states, None, ACTIONS)
+        self.features_: TetrisRisk = risk.fitted(problem.states, None, ACTIONS)
         self._set_solution(np.array([[-1.0]]))
 
     def _gather(self, problem: Tetris, boards: int, seed: int) -> tuple[Any, Floats]:
@@ -154,7 +161,7 @@ class TetrisValueIteration(SolvedModel):
             network=self.features_.encoder(),
             random=Random(counter=seed),
             state=np.zeros(HEIGHT + 1),
-            chances=np.zeros(PIECES),
+            probabilities=np.zeros(PIECES),
             inputs=np.zeros(boards * INPUTS, dtype=np.int16),
             targets=np.zeros(boards),
             discount=self.discount,

@@ -1,6 +1,7 @@
 """The acrobot (Sutton 1996), with Gymnasium's constants: unit masses, lengths and moments of inertia."""
 
 import math
+from dataclasses import dataclass
 
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
@@ -62,6 +63,7 @@ class _Acrobot(Dynamics):
             scene.observation[4 + joint] = state[2 + joint]
 
 
+@dataclass(eq=False, repr=False)
 class Acrobot(Problem):
     """Swing a two-link arm above a line, at −1 a step, with a torque of −1, 0 or 1 at its elbow.
 
@@ -72,8 +74,7 @@ class Acrobot(Problem):
     actions = ActionSpace(3)
     state_size = 4
 
-    def __init__(self, horizon: int | None = 500) -> None:
-        self.horizon = horizon
+    horizon: int | None = 500
 
     def dynamics(self) -> Dynamics:
         return _Acrobot()

@@ -49,12 +49,13 @@ class ProblemEnv(gymnasium.Env[Any, Any]):
     def __getstate__(self) -> dict[str, Any]:
         """A copy must not share the simulator's memory."""
         plain = {name: value for name, value in vars(self).items() if name not in ("_restart", "_advance")}
-        return plain | {"_world": self._world.snapshot()}
+        return plain | {"_world": self._world.memory(), "_allowed": self.action_masks()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._start()
-        self._world.restore(state["_world"])
+        self._world.recall(state["_world"])
+        self._world.scene.allowed[:] = vars(self).pop("_allowed")
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

@@ -1,5 +1,7 @@
 """The Boyan chain (Boyan 2002)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from valuefit.core import checks
@@ -37,16 +39,16 @@ class _HatEncoder(Encoder):
         return True
 
 
+@dataclass(eq=False, repr=False)
 class BoyanFeatures(Features):
     """`count` features that interpolate between every fourth state, from the start down to state 0."""
 
-    def __init__(self, count: int = 4) -> None:
-        self.count = count
+    count: int = 4
 
     def dimension(self) -> int:
         return 1
 
-    def _fit(self, sample: Floats | None) -> None:
+    def _measure(self) -> None:
         self.size_ = self.width_ = checks.whole("count", self.count)
 
     def encoder(self) -> Encoder:

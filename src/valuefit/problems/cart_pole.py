@@ -1,6 +1,7 @@
 """The cart and pole (Barto, Sutton & Anderson 1983), with Gymnasium's constants."""
 
 import math
+from dataclasses import dataclass
 
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
@@ -30,14 +31,14 @@ class _CartPole(Dynamics):
         return 1.0, abs(state[0]) > _TRACK or abs(state[2]) > _TILT
 
 
+@dataclass(eq=False, repr=False)
 class CartPole(Problem):
     """Keep a pole upright, at +1 a step. The state is position, speed, angle and spin; push left or right."""
 
     states = StateSpace([-2 * _TRACK, -math.inf, -2 * _TILT, -math.inf], [2 * _TRACK, math.inf, 2 * _TILT, math.inf])
     actions = ActionSpace(2)
 
-    def __init__(self, horizon: int | None = 500) -> None:
-        self.horizon = horizon
+    horizon: int | None = 500
 
     def dynamics(self) -> Dynamics:
         return _CartPole()

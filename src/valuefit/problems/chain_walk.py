@@ -55,8 +55,8 @@ class ChainWalk(Problem):
         return _ChainWalk(cost=self._costs(), success=self.success)
 
     def tables(self) -> tuple[Floats, Floats]:
-        """The chance of each next state, (states, actions, states), and the expected cost, (states, actions)."""
+        """The probability of each next state, (states, actions, states), and the expected cost, (states, actions)."""
         places = np.arange(self.length)
         left, right = (np.eye(self.length)[np.clip(places + move, 0, self.length - 1)] for move in (-1, 1))
-        chances = np.stack([left, right], 1) * self.success + np.stack([right, left], 1) * (1 - self.success)
-        return chances, chances @ self._costs()
+        probabilities = np.stack([left, right], 1) * self.success + np.stack([right, left], 1) * (1 - self.success)
+        return probabilities, probabilities @ self._costs()

@@ -52,9 +52,9 @@ class EngineReplacement(Problem):
         return _Engine(replacement=self.replacement, upkeep=self.upkeep)
 
     def practice(self, mileage: float) -> Floats:
-        """A manager who replaces late and by habit: the chances of keeping and of replacing."""
-        chance = 0.002 + 0.06 / (1 + math.exp((220_000 - mileage) / 30_000))
-        return np.array([1 - chance, chance])
+        """A manager who replaces late and by habit: the probabilities of keeping and of replacing."""
+        probability = 0.002 + 0.06 / (1 + math.exp((220_000 - mileage) / 30_000))
+        return np.array([1 - probability, probability])
 
     @staticmethod
     def mileages() -> Floats:
@@ -62,16 +62,16 @@ class EngineReplacement(Problem):
         return np.arange(0, _LIMIT + 1, _GRID_MILES)
 
     def true_cost(self, replacing: Floats, discount: float | None = None) -> float:
-        """The discounted cost from new, given the chance of replacing at each of `mileages()`."""
+        """The discounted cost from new, given the probability of replacing at each of `mileages()`."""
         from scipy import sparse
         from scipy.sparse.linalg import spsolve
 
-        miles, chance = self.mileages(), checks.finite("replacing", replacing)
+        miles, probability = self.mileages(), checks.finite("replacing", replacing)
         shares = np.convolve(np.ones(round(_MONTHLY / _GRID_MILES)), [0.5, 0.5]) * _GRID_MILES / _MONTHLY
         rows, added = np.indices((len(miles), len(shares))).reshape(2, -1)
-        weights = np.concatenate([(1 - chance[rows]) * shares[added], chance[rows] * shares[added]])
+        weights = np.concatenate([(1 - probability[rows]) * shares[added], probability[rows] * shares[added]])
         targets = np.concatenate([np.minimum(rows + added, len(miles) - 1), added])
         moves = sparse.csc_array((weights, (np.tile(rows, 2), targets)), shape=(len(miles),) * 2)
-        cost = chance * self.replacement + (1 - chance) * self.upkeep * miles / 100_000
+        cost = probability * self.replacement + (1 - probability) * self.upkeep * miles / 100_000
         discount = self.discount if discount is None else discount
         return float(spsolve(sparse.eye_array(len(miles), format="csc") - discount * moves, cost)[0])

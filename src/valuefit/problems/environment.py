@@ -46,14 +46,13 @@ class Environment(Problem):
         action, reward, terminated, truncated = map(scene.cell, ("action", "reward", "terminated", "truncated"))
         row, allowed, shape = scene.observation, scene.allowed, states.shape
         shaped, array = row.reshape(shape), np.ndarray
-        seed: int | None = scene.random.counter % 2**32
-        restricted = False
+        seeded = restricted = False
 
         def simulate(_: int) -> bool:
-            nonlocal seed, restricted
+            nonlocal seeded, restricted
             if (number := action[0]) == RESET:
-                observation, info = env.reset(seed=seed)
-                seed = None
+                observation, info = env.reset(seed=None if seeded else scene.random.counter % 2**32)
+                seeded = True
             else:
                 observation, paid, terminated[0], truncated[0], info = env.step(label(number))
                 try:

@@ -5,7 +5,10 @@ import inspect
 import os
 import re
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import gymnasium
 
 from valuefit import problems
 from valuefit.core.errors import InputError, unknown
@@ -17,6 +20,9 @@ _TWINS = {
     "gymnasium.envs.classic_control.acrobot:AcrobotEnv": "Acrobot",
 }
 _NOT_BUILT_IN = {"Environment", "FiniteMDP", "Problem", "Simulator"}
+
+ProblemLike: TypeAlias = Problem | str | gymnasium.Env[Any, Any] | Callable[..., Any]
+"""What `as_problem` takes."""
 
 
 def built_in() -> dict[str, str]:
@@ -72,8 +78,6 @@ def as_problem(source: Any, arguments: dict[str, Any] | None = None, twin: bool 
 
 
 def _from_id(name: str, arguments: dict[str, Any], twin: bool) -> Problem:
-    import gymnasium
-
     from valuefit.problems.environment import make
 
     if ":" in name and os.getcwd() not in sys.path:

@@ -1,6 +1,7 @@
 """Mountain Car (Moore 1990), with Gymnasium's constants."""
 
 import math
+from dataclasses import dataclass
 
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
@@ -44,14 +45,14 @@ class _MountainCar(Dynamics):
         return -1.0, False
 
 
+@dataclass(eq=False, repr=False)
 class MountainCar(Problem):
     """Rock a weak car up a hill, at −1 a step. The state is position and velocity; push left, none or right."""
 
     states = StateSpace([_LEFT, -_TOP_SPEED], [_RIGHT, _TOP_SPEED])
     actions = ActionSpace(3)
 
-    def __init__(self, horizon: int | None = 200) -> None:
-        self.horizon = horizon
+    horizon: int | None = 200
 
     def dynamics(self) -> Dynamics:
         return _MountainCar()

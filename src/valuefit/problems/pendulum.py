@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import dataclass
 
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
@@ -41,6 +42,7 @@ class _InvertedPendulum(Dynamics):
         return -1.0 if fallen else 0.0, fallen
 
 
+@dataclass(eq=False, repr=False)
 class InvertedPendulum(Problem):
     """Keep a pendulum above the horizontal; its fall pays −1. The state is its angle and spin.
 
@@ -51,8 +53,7 @@ class InvertedPendulum(Problem):
     actions = ActionSpace(3)
     discount = 0.95
 
-    def __init__(self, horizon: int | None = 3000) -> None:
-        self.horizon = horizon
+    horizon: int | None = 3000
 
     def dynamics(self) -> Dynamics:
         return _InvertedPendulum()

@@ -3,13 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
-from valuefit.core.archive import Saved
 from valuefit.core.arrays import Flags, Floats
 from valuefit.core.errors import InputError
 from valuefit.core.jit.links import Link, raise_callback_error
+from valuefit.core.parameters import Parameterized
 from valuefit.core.random import Random, derive
 from valuefit.core.states import StateSpace
 from valuefit.features.base import Features
@@ -28,7 +29,7 @@ class Outcome(NamedTuple):
     terminated: bool
 
 
-class Problem(Saved):
+class Problem(Parameterized):
     """A simulator. A subclass stores its arguments, and gives `states`, `actions` and `dynamics`."""
 
     states: StateSpace
@@ -110,12 +111,16 @@ class Problem(Saved):
         """The start of an episode."""
         return self._once(np.zeros(self.state_size), RESET, seed)
 
-    def step(self, state: Any, action: Any, seed: int | None = None) -> Outcome:
+    def step(self, state: ArrayLike, action: object, seed: int | None = None) -> Outcome:
         """Take one action from a state of the simulator, for tests and exploring by hand."""
-        state = checks.finite("state", state).ravel()
-        if len(state) != self.state_size:
-            raise InputError(f"state must have {self.state_size} numbers, not {len(state)}.")
-        return self._once(state, self.actions.number(action), seed)
+        return self._once(self.checked_state(state), self.actions.number(action), seed)
+
+    def checked_state(self, state: ArrayLike) -> Floats:
+        """A state of the simulator from a user or a file, once it is known to be safe to step from."""
+        numbers = checks.finite("state", state).ravel()
+        if len(numbers) != self.state_size:
+            raise InputError(f"state must have {self.state_size} numbers, not {len(numbers)}.")
+        return numbers
 
     def _once(self, state: Floats, action: int, seed: int | None) -> Outcome:
         world = self.world(derive(seed))

@@ -11,8 +11,7 @@ from valuefit.core import checks
 from valuefit.core.actions import ActionSpace
 from valuefit.core.arrays import Floats
 from valuefit.core.errors import InputError
-from valuefit.core.jit import compiling
-from valuefit.core.jit.parts import users_part
+from valuefit.core.jit import compiling, users
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
 from valuefit.problems.problem import Problem
@@ -74,7 +73,7 @@ class Simulator(Problem):
         """The class of the dynamics, once each function has compiled and run."""
         defaults: dict[str, Any] = {"allowed": _allow_all, "observe": _observe_state}
         try:
-            made = {name: compiling.users_function(each or defaults[name]) for name, each in self.functions.items()}
+            made = {name: users.compiled(each or defaults[name]) for name, each in self.functions.items()}
             kind = _dynamics_class(**made)
             scene = self.scene(0)
             compiling.function_pointer(kind().numba_type(), "run", scene.numba_type())
@@ -111,10 +110,4 @@ def _dynamics_class(reset: Any, step: Any, allowed: Any, observe: Any) -> Any:
             scene.allowed[:] = True
             allowed(state[:], scene.allowed[:])
 
-    def run(self: Any, scene: Scene) -> bool:
-        try:
-            return self.attempt(scene)
-        except Exception:  # reported by Problem.check
-            return False
-
-    return users_part(Dynamics, reset=start, step=advance, observe=show, attempt=Dynamics.run, run=run)
+    return users.part_class(Dynamics, reset=start, step=advance, observe=show, attempt=Dynamics.run)

@@ -4,7 +4,7 @@ import math
 
 from valuefit.core.arrays import Flags, Floats, Ints
 from valuefit.core.jit.links import Link
-from valuefit.core.jit.parts import Part, Size
+from valuefit.core.jit.parts import Memory, Part, Size
 from valuefit.core.random import Random
 
 RESET = -1
@@ -29,7 +29,7 @@ class Scene(Part):
     terminated: bool
     truncated: bool
 
-    def sound(self) -> bool:
+    def valid(self) -> bool:
         """Whether all is finite, and there is an action to take unless the episode has ended."""
         total = self.reward * 0.0
         for j in range(self.dimension):
@@ -82,6 +82,15 @@ class World(Part):
     terminated: Flags
     failed: bool
 
+    def memory(self) -> Memory:
+        """In Python: the place of a compiled simulator."""
+        place = {"running": self.running, "length": self.length, "total": self.total}
+        return place | {"state": self.scene.state.copy(), "random": self.scene.random.counter}
+
+    def recall(self, memory: Memory) -> None:
+        self.scene.state[:], self.scene.random.counter = memory["state"], memory["random"]
+        self.running, self.length, self.total = memory["running"], memory["length"], memory["total"]
+
     def has_room(self) -> bool:
         return self.finished < len(self.returns)
 
@@ -110,7 +119,7 @@ class World(Part):
         return True
 
     def _simulate(self) -> bool:
-        if self.simulator.run(self.scene) and self.scene.sound():
+        if self.simulator.run(self.scene) and self.scene.valid():
             return True
         self.failed = True
         return False

@@ -9,21 +9,22 @@ from valuefit.approximators.stores.nonlinear import blend
 from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
 from valuefit.core.arrays import Floats
+from valuefit.core.jit.parts import Memory
 
 
 class MiniBatch(Store):
     """A loop `place`s `size` transitions, calls `evaluate`, puts each through the rule, then calls `descend`.
 
     Meanwhile a row's `line` says which state it is: below `size` a state, and from there on a next state. Next
-    states are valued by `frozen`, the target network, which takes on the weights every `period` updates.
+    states are valued by the target network, which takes on the weights every `period` batches.
     A rule may only read values and add the gradient of a state.
     """
 
     network: NetworkStore
-    frozen: Floats
+    target_weights: Floats
     size: int
     period: int
-    updates: int
+    batches: int
     units: Floats
     next_units: Floats
     slopes: Floats
@@ -35,7 +36,7 @@ class MiniBatch(Store):
         checks.fits_in_memory("A mini-batch's units", size * len(network.slopes), "Lower batch_size.")
         ones = np.ones(size * len(network.slopes), network.weights.dtype)
         room = {"units": ones, "next_units": ones.copy(), "slopes": 0 * ones}
-        return cls(network=network, frozen=network.weights.copy(), size=size, period=1, norm=1.0, **room)
+        return cls(network=network, target_weights=network.weights.copy(), size=size, period=1, norm=1.0, **room)
 
     def place(self, row: NetworkRow, line: int) -> None:
         units, start = (self.units, line) if line < self.size else (self.next_units, line - self.size)
@@ -47,10 +48,10 @@ class MiniBatch(Store):
 
     def evaluate(self) -> None:
         network, perceptron = self.network, self.network.perceptron
-        if self.updates % self.period == 0:
-            blend(self.frozen, 0.0, 1.0, network.weights)
+        if self.batches % self.period == 0:
+            blend(self.target_weights, 0.0, 1.0, network.weights)
         perceptron.forward(network.weights, self.units, self.size)
-        perceptron.forward(self.frozen, self.next_units, self.size)
+        perceptron.forward(self.target_weights, self.next_units, self.size)
         for i in range(self.size * perceptron.unit_starts[perceptron.depth], len(self.slopes)):
             self.slopes[i] = 0.0
 
@@ -71,29 +72,10 @@ class MiniBatch(Store):
         network = self.network
         network.perceptron.backward(network.weights, self.units, self.slopes, self.size, network.change)
         network.apply(self.size)
-        self.updates += 1
+        self.batches += 1
 
-    def decay_trace(self, factor: float) -> None:
-        """Transitions drawn apart have no trace."""
+    def memory(self) -> Memory:
+        return self.network.memory()
 
-    def add_trace(self, row: Any, action: int, amount: float) -> None:
-        """See `decay_trace`."""
-
-    def replace_trace(self, row: Any, action: int, amount: float) -> bool:
-        return False
-
-    def follow_trace(self, amount: float) -> None:
-        """See `decay_trace`."""
-
-    def read(self) -> Floats:
-        return self.network.read()
-
-    def snapshot(self) -> dict[str, Any]:
-        return {"network": self.network.snapshot(), "frozen": self.frozen, "updates": self.updates}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.network.restore(snapshot["network"])
-        self.frozen[:], self.updates = snapshot["frozen"], snapshot["updates"]
-
-    def sound(self) -> bool:
-        return self.network.sound()
+    def recall(self, memory: Memory) -> None:
+        self.network.recall(memory)

@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from valuefit.approximators.networks.perceptron import Curvature, NetworkRow, NetworkStore, Perceptron
+from valuefit.approximators.stores.nonlinear import NonlinearFeatures
 from valuefit.approximators.stores.store import Store
 from valuefit.core import checks
-from valuefit.core.arrays import Floats, Ints
+from valuefit.core.arrays import Floats, Ints, Matrix
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.random import derive
 from valuefit.core.states import StateSpace, is_sparse
@@ -52,7 +55,8 @@ class Layer(NamedTuple):
     activation: str
 
 
-class Network(Ranged):
+@dataclass(eq=False, repr=False)
+class Network(Ranged, NonlinearFeatures):
     """A multilayer perceptron with `hidden` units in each layer, and an output for each action.
 
     Each column of the state is scaled by its mean and spread in the data, or so that `low` and `high` become ±1.
@@ -61,38 +65,29 @@ class Network(Ranged):
     Values start at 0.
     """
 
-    linear = False
-
-    def __init__(
-        self,
-        hidden: int | Sequence[int] = (64, 64),
-        activation: str = "relu",
-        optimizer: str | None = None,
-        low: Any = None,
-        high: Any = None,
-        precision: str = "single",
-    ) -> None:
-        self.hidden = hidden
-        self.activation = activation
-        self.optimizer = optimizer
-        self.low = low
-        self.high = high
-        self.precision = precision
+    hidden: int | Sequence[int] = (64, 64)
+    activation: str = "relu"
+    optimizer: str | None = None
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    precision: str = "single"
 
     def needs_sample(self, states: StateSpace) -> bool:
         """Before fitting, one is asked for even where the space has bounds, as states may fill little of them."""
         wanted = self.low is None and self.high is None and not states.discrete.all()
         return super().needs_sample(states) or (wanted and not hasattr(self, "states_"))
 
-    def _fit(self, sample: Any) -> None:
+    def _fit(self, sample: Matrix | None) -> None:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise unknown(name, getattr(self, name), filter(None, choices))
         self._fit_ranges(sample)
         if self.low is None and self.high is None and not (sample is None or is_sparse(sample)):
             self._standardise(sample)
-        self.size_ = self.width_ = self.states_.dimension + int(self.indicators.sum())
-        self._sizes()
+        self._measure()
+
+    def _measure(self) -> None:
+        self.size_ = self.width_ = self._sizes()[0]
 
     def _standardise(self, sample: Floats) -> None:
         low, extent = self.low_, self.high_ - self.low_
@@ -170,13 +165,3 @@ class Network(Ranged):
         matrices[0][-1] -= (self.low_ / 2 + self.high_ / 2) @ matrices[0][:columns]
         activations = [self.activation] * (len(matrices) - 1) + ["identity"]
         return [Layer(matrix[:-1], matrix[-1], each) for matrix, each in zip(matrices, activations, strict=True)]
-
-
-def layers(model: Any) -> list[Layer]:
-    """A learned network as plain arrays, with the input's scaling folded in. The outputs have the costs' sign.
-
-    The first layer reads the state's columns, then any of `model.features_.indicators`.
-    """
-    if not isinstance(getattr(model, "features_", None), Network):
-        raise InputError(f"This {type(model).__name__} has not learned a network.")
-    return model.features_.layers(model.weights_)

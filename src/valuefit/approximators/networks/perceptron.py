@@ -41,12 +41,6 @@ class Perceptron(Part):
             smooth=smooth,
         )
 
-    def snapshot(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Sizes follow from the settings, and are never taken from a file."""
-
     def _up(self, layer: int, count: int, units: Floats, weights: Floats, out: Floats, kept: float) -> None:
         """The weighted sums of a layer's units, in the next layer of `out`."""
         below, above, starts = self.sizes[layer] + 1, self.sizes[layer + 1], self.unit_starts
@@ -106,12 +100,6 @@ class Curvature(Part):
     moved: Floats
     turned: Floats
     """How the units move, and how the slopes do. The inputs, the constants and the last slopes stay at 0."""
-
-    def snapshot(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """This is only room to work in."""
 
     @kernel(inline=False)
     def product(self, store: Any, units: Floats, direction: Floats) -> None:

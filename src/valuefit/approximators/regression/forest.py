@@ -101,14 +101,9 @@ class Forest(Saved):
         """Every walk must end, and stay inside the arrays."""
         nodes, count = self.nodes, len(self.nodes["value"])
         roots, column = nodes["roots"], nodes["column"]
-        sound: Any = nodes.keys() == _Walker._declared.keys() and all(
-            array.dtype == (np.float64 if name in ("threshold", "value") else np.int64)
-            and array.shape == (len(roots) if name == "roots" else count,)
-            for name, array in nodes.items()
-        )
         inner = np.flatnonzero(column != LEAF)
-        sound = sound and ((roots >= 0) & (roots < count)).all() and ((column >= LEAF) & (column < self.width)).all()
-        if not (sound and all(((nodes[side][inner] > inner) & (nodes[side][inner] < count)).all() for side in _SIDES)):
+        valid = ((roots >= 0) & (roots < count)).all() and ((column >= LEAF) & (column < self.width)).all()
+        if not (valid and all(((nodes[side][inner] > inner) & (nodes[side][inner] < count)).all() for side in _SIDES)):
             raise InputError("the trees in it are not consistent.")
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from valuefit.approximators.regression import regressors
 from valuefit.approximators.regression.neighbors import Neighbors
 from valuefit.core import checks
-from valuefit.core.arrays import Floats
+from valuefit.core.arrays import Floats, Matrix
 from valuefit.core.errors import InputError
 from valuefit.core.states import is_sparse
-
-_LARGEST_DENSE = 2000
-_RIDGE = 1e-9
+from valuefit.linalg import matrices
+from valuefit.linalg.solver import Solver
 
 
 class Refitter:
@@ -37,25 +36,13 @@ class Refitter:
 class LinearRefitter(Refitter):
     """Least squares, with the least norm after scaling each feature to unit root mean square."""
 
-    def __init__(self, inputs: Any, weights: Floats | None, queries: Any) -> None:
-        from scipy import linalg, sparse
-        from scipy.sparse.linalg import splu
-
-        self._weighted = inputs.T if weights is None else inputs.T @ sparse.diags_array(weights)
+    def __init__(self, inputs: Matrix, weights: Floats | None, queries: Matrix) -> None:
+        self._weighted = (inputs if weights is None else matrices.scaled(inputs, weights)).T
         gram, self._queries = self._weighted @ inputs, queries
-        self._used = used = np.flatnonzero(gram.diagonal())
-        self._scale = 1 / np.sqrt(gram.diagonal()[used])
-        unit = sparse.diags_array(self._scale)
-        gram = unit @ gram[used][:, used] @ unit
-        if is_sparse(gram) and len(used) > _LARGEST_DENSE:
-            ridged = (gram + _RIDGE * sparse.eye_array(len(used))).tocsc()
-            self._solve = splu(ridged, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True}).solve
-        else:
-            self._solve = linalg.pinvh(dense(gram)).dot
-        self._weights = np.zeros(inputs.shape[1])
+        self._solver = Solver(gram, gram.diagonal())
 
     def refit(self, targets: Floats) -> Floats:
-        self._weights[self._used] = self._scale * self._solve(self._scale * (self._weighted @ targets)[self._used])
+        self._weights = self._solver(self._weighted @ targets)
         return self._queries @ self._weights
 
     def result(self) -> Floats:
@@ -129,14 +116,14 @@ def _unscaled(regressor: Any, *data: Any) -> Refitter:
     return (_NeighborsRefitter if regressors.are_neighbors(regressor) else _GeneralRefitter)(regressor, *data)
 
 
-def dense(rows: Any) -> Floats:
+def dense(rows: Matrix) -> Floats:
     if not is_sparse(rows):
         return rows
     checks.fits_in_memory("A dense copy of these sparse rows", rows.shape[0] * rows.shape[1], "Use linear features.")
     return rows.toarray()
 
 
-def refitter(regressor: Any, inputs: Any, weights: Floats | None, queries: Any, seed: int) -> Refitter:
+def refitter(regressor: Any, inputs: Matrix, weights: Floats | None, queries: Matrix, seed: int) -> Refitter:
     """For a scikit-learn regressor, which is left as it is, or with None for least squares."""
     if regressor is None:
         return LinearRefitter(inputs, weights, queries)

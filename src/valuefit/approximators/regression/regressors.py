@@ -1,6 +1,7 @@
 """scikit-learn's regressors: those we know by name, and how each goes into a model file without pickle."""
 
 import importlib
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,13 @@ def are_trees(regressor: Any) -> bool:
     return summed and getattr(regressor, "init", None) in (None, "zero") and isinstance(categories, str | None)
 
 
+@dataclass(eq=False, repr=False)
 class Scaled(Saved):
     """A regression on (row − `center`) / `spread`."""
 
-    def __init__(self, center: Any, spread: Any, inner: Any) -> None:
-        self.center = center
-        self.spread = spread
-        self.inner = inner
+    center: Any
+    spread: Any
+    inner: Any
 
     @classmethod
     def like(cls, scaler: Any) -> "Scaled":
@@ -171,17 +172,17 @@ def described(regressor: Any) -> Any:
         if isinstance(settings.get("random_state"), np.random.RandomState):
             del settings["random_state"]
         recipe.append((type(step).__name__, settings))
-    return recipe
+    return {"steps": recipe}
 
 
 def rebuilt(description: Any) -> Any:
-    """The regressor that `described` was given, less any settings that scikit-learn has since dropped."""
-    from sklearn.pipeline import make_pipeline
-
+    """The regressor that `described` was given, less any settings that scikit-learn has since dropped. Else itself."""
     if isinstance(description, Foreign):
         return description.regressor
+    if not isinstance(description, dict):
+        return description
     steps = []
-    for name, settings in description:
+    for name, settings in description["steps"]:
         step = getattr(importlib.import_module(f"sklearn.{_MODULES[name]}"), name)()
         steps.append(step.set_params(**{key: settings[key] for key in settings.keys() & step.get_params().keys()}))
-    return steps[0] if len(steps) == 1 else make_pipeline(*steps)
+    return steps[0] if len(steps) == 1 else importlib.import_module("sklearn.pipeline").make_pipeline(*steps)

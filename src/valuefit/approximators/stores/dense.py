@@ -1,5 +1,7 @@
 """Linear weights for dense features, joint or in a block for each action."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from valuefit.approximators.stores.store import Store
@@ -11,17 +13,18 @@ _RESCALE = 1e-8
 
 
 class DenseStore(Store):
-    """z = `scale` · `trace`, so that decaying it takes no pass over the vector."""
+    """z = `trace_scale` · `trace`, so that decaying it takes no pass over the vector."""
 
+    remembered: ClassVar[tuple[str, ...]] = ("trace", "trace_scale")
     weights: Floats
     trace: Floats
-    scale: float
+    trace_scale: float
     blocks: int
 
     @classmethod
     def sized(cls, features: int, blocks: int, **fields: object) -> "DenseStore":
         vectors = {name: np.zeros(features * blocks) for name in ("weights", "trace")}
-        return cls(blocks=blocks, scale=1.0, **vectors, **fields)
+        return cls(blocks=blocks, trace_scale=1.0, **vectors, **fields)
 
     def _starts(self, row: Row, action: int) -> tuple[int, int]:
         """Where an action's weights start, and where its features do."""
@@ -42,32 +45,38 @@ class DenseStore(Store):
         self._add(self.weights, row, action, amount)
 
     def decay_trace(self, factor: float) -> None:
-        self.scale *= factor
-        if not _RESCALE < self.scale < 1 / _RESCALE:
-            rescale(self.trace, self.scale)
-            self.scale = 1.0
+        self.trace_scale *= factor
+        if not _RESCALE < self.trace_scale < 1 / _RESCALE:
+            rescale(self.trace, self.trace_scale)
+            self.trace_scale = 1.0
 
     def add_trace(self, row: Row, action: int, amount: float) -> None:
-        self._add(self.trace, row, action, amount / self.scale)
+        self._add(self.trace, row, action, amount / self.trace_scale)
 
-    def replace_trace(self, row: Row, action: int, amount: float) -> bool:
+    def replace_trace(self, row: Row, action: int, amount: float) -> None:
         mine, theirs = self._starts(row, action)
-        for k in range(row.count):
-            if row.value[theirs + k] != 0.0 and row.value[theirs + k] != 1.0:
-                return False
-        new = amount / self.scale
+        new = amount / self.trace_scale
         for k in range(row.count):
             self.trace[mine + k] = new if row.value[theirs + k] == 1.0 else self.trace[mine + k]
-        return True
 
     def trace_dot(self, row: Row, action: int) -> float:
-        return self.scale * self._dot(self.trace, row, action)
+        return self.trace_scale * self._dot(self.trace, row, action)
 
     def follow_trace(self, amount: float) -> None:
-        add_scaled(self.weights, 0, amount * self.scale, self.trace, 0, len(self.trace))
+        add_scaled(self.weights, 0, amount * self.trace_scale, self.trace, 0, len(self.trace))
+
+    def position(self, row: Row, action: int, k: int) -> int:
+        return self._starts(row, action)[0] + k
+
+    def add_entry(self, row: Row, action: int, k: int, amount: float) -> None:
+        self.weights[self.position(row, action, k)] += amount
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.blocks, len(self.weights) // self.blocks
 
     def read(self) -> Floats:
-        return self.weights.reshape(self.blocks, -1).copy()
+        return self.weights.reshape(self.shape).copy()
 
-    def write(self, weights: Floats) -> None:
-        self.weights[:] = weights.ravel()
+    def write(self, weights: Floats | float) -> None:
+        self.weights.reshape(self.shape)[...] = weights

@@ -7,6 +7,7 @@ from valuefit.approximators.stores.sparse import SparseStore
 from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Floats
 from valuefit.core.jit.compiling import kernel
+from valuefit.core.jit.parts import Memory
 from valuefit.core.jit.vectors import add_scaled, dot, rescale
 from valuefit.features.row import Row
 
@@ -14,9 +15,10 @@ _SHRUNK = 1e-100
 """`helper_scale` moves into the vector below this. It multiplies, so no digits are lost on the way."""
 
 
-class HelpedDenseStore(DenseStore):
+class DenseHelperStore(DenseStore):
     """h = `helper_scale` · `helper`"""
 
+    remembered = (*DenseStore.remembered, "helper", "helper_scale")
     helper: Floats
     helper_scale: float
 
@@ -24,13 +26,13 @@ class HelpedDenseStore(DenseStore):
         return self.helper_scale * self._dot(self.helper, row, action)
 
     def trace_helper(self) -> float:
-        return self.scale * self.helper_scale * dot(self.trace, 0, self.helper, 0, len(self.trace))
+        return self.trace_scale * self.helper_scale * dot(self.trace, 0, self.helper, 0, len(self.trace))
 
     def add_helper(self, row: Row, action: int, amount: float) -> None:
         self._add(self.helper, row, action, amount / self.helper_scale)
 
     def helper_follow_trace(self, amount: float) -> None:
-        add_scaled(self.helper, 0, amount * self.scale / self.helper_scale, self.trace, 0, len(self.trace))
+        add_scaled(self.helper, 0, amount * self.trace_scale / self.helper_scale, self.trace, 0, len(self.trace))
 
     def shrink_helper(self, factor: float) -> None:
         self.helper_scale *= factor
@@ -39,12 +41,13 @@ class HelpedDenseStore(DenseStore):
             self.helper_scale = 1.0
 
 
-class HelpedSparseStore(SparseStore):
+class SparseHelperStore(SparseStore):
     """h = `helper_scale` · (`helper` + `helper_offset` · `trace`), as lazy as w is.
 
     z·h would take a pass over the trace, so it is kept up as entries change, and summed afresh at each fold.
     """
 
+    remembered = (*SparseStore.remembered, "helper_scale")
     helper: Floats
     helper_offset: float
     helper_scale: float
@@ -63,7 +66,7 @@ class HelpedSparseStore(SparseStore):
         return self.helper_scale * total
 
     def trace_helper(self) -> float:
-        return self.scale * self.helper_scale * self.cross
+        return self.trace_scale * self.helper_scale * self.cross
 
     def add_helper(self, row: Row, action: int, amount: float) -> None:
         amount /= self.helper_scale
@@ -73,7 +76,7 @@ class HelpedSparseStore(SparseStore):
             self.helper[row.index[k] * self.actions + action] += amount * row.amount(k)
 
     def helper_follow_trace(self, amount: float) -> None:
-        amount *= self.scale / self.helper_scale
+        amount *= self.trace_scale / self.helper_scale
         self.helper_offset += amount
         self.cross += amount * self.square
 
@@ -105,9 +108,25 @@ class HelpedSparseStore(SparseStore):
             square += self.trace[i] * self.trace[i]
         self.helper_offset, self.cross, self.square = 0.0, cross, square
 
+    def memory(self) -> Memory:
+        memory: Memory = super().memory() | {"helper": self._folded(self.helper, self.helper_offset).ravel()}
+        memory["unrounded"] |= {"helper": self.helper[self.live[: self.live_count]], "helper_step": self.helper_offset}
+        memory["unrounded"] |= {"cross": self.cross, "square": self.square}
+        return memory
+
+    def recall(self, memory: Memory) -> None:
+        super().recall(memory)
+        self._in_blocks(self.helper)[...] = memory["helper"].reshape(self.shape)
+        live = self.live[: self.live_count]
+        if unrounded := memory.get("unrounded"):
+            self.helper[live], self.helper_offset = unrounded["helper"], unrounded["helper_step"]
+            self.cross, self.square = unrounded["cross"], unrounded["square"]
+        else:
+            self.helper_offset, self.cross, self.square = 0.0, np.sum(self.trace * self.helper), np.sum(self.trace**2)
+
 
 def with_helper(store: Store) -> Store:
     """A store that takes over the vectors of a new linear one, and has h = 0."""
-    kind = HelpedSparseStore if isinstance(store, SparseStore) else HelpedDenseStore
+    kind = SparseHelperStore if isinstance(store, SparseStore) else DenseHelperStore
     fields = store.fields()
     return kind(**fields, helper=np.zeros_like(fields["trace"]), helper_scale=1.0)

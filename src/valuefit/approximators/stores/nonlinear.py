@@ -8,7 +8,9 @@ import numpy as np
 from valuefit.approximators.stores.store import Store
 from valuefit.core.arrays import Floats
 from valuefit.core.jit.compiling import kernel
-from valuefit.core.jit.parts import Part
+from valuefit.core.jit.parts import Memory, Part, fill
+from valuefit.features.base import Features
+from valuefit.features.row import Row
 
 _MEMORY, _LONG_MEMORY, _EPSILON = 0.9, 0.999, 1e-8
 """Adam's β₁, β₂ and ε."""
@@ -71,6 +73,7 @@ class NonlinearStore(Store):
     `version` is the store's; reading writes to nothing else, so threads may share a store.
     """
 
+    remembered = ("trace", "updates", "gathered", "reward_squares", "rewards")
     weights: Floats
     change: Floats
     gradient: Floats
@@ -161,8 +164,18 @@ class NonlinearStore(Store):
     def add_trace(self, row: Any, action: int, amount: float) -> None:
         blend(self.trace, 1.0, self.sign * amount, self._gradient(row, action))
 
-    def replace_trace(self, row: Any, action: int, amount: float) -> bool:
-        return False
+    def entries(self, row: Row, action: int) -> int:
+        self._gather(0.0, self._gradient(row, action))
+        return len(self.gradient)
+
+    def entry(self, row: Row, action: int, k: int) -> float:
+        return self.sign * self.gradient[k]
+
+    def position(self, row: Row, action: int, k: int) -> int:
+        return k
+
+    def add_entry(self, row: Row, action: int, k: int, amount: float) -> None:
+        self.change[k] += amount
 
     def trace_dot(self, row: Any, action: int) -> float:
         return self.sign * inner(self.trace, self._gradient(row, action))
@@ -222,12 +235,43 @@ class NonlinearStore(Store):
             adam(weights[:split], change[:split], mean[:split], square[:split], inner_scale, rate)
             adam(weights[split:], change[split:], mean[split:], square[split:], outer_scale, rate * unit)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return 1, len(self.weights)
+
     def read(self) -> Floats:
         return self.weights[None].astype(np.float64)
 
-    def write(self, weights: Floats) -> None:
-        self.weights[:] = weights.ravel()
+    def write(self, weights: Floats | float) -> None:
+        self.weights[None] = weights
         self.version += 1
 
-    def sound(self) -> bool:
-        return 0 <= self.in_units <= len(self.weights) and self.batch > 0
+    def _optional(self) -> dict[str, Floats]:
+        return {name: vector for name in ("helper", "mean", "square") if len(vector := getattr(self, name))}
+
+    def memory(self) -> Memory:
+        vectors = self._optional() | ({"change": self.change} if self.changed else {})
+        return super().memory() | {name: vector.copy() for name, vector in vectors.items()}
+
+    def recall(self, memory: Memory) -> None:
+        super().recall(memory)
+        self.changed = memory.get("change") is not None
+        for name, vector in (self._optional() | ({"change": self.change} if self.changed else {})).items():
+            fill(vector, memory[name], name)
+
+
+class NonlinearFeatures(Features):
+    """An approximator that is given in place of features, and brings its own store."""
+
+    linear = False
+
+    def store(self, seed: int | None = 0, helper: bool = False) -> NonlinearStore:
+        """With its first weights, and with `helper` weights for gradient TD."""
+        raise NotImplementedError
+
+    def uses_adam(self, helper: bool) -> bool:
+        raise NotImplementedError
+
+    def first_value(self, store: Store) -> float:
+        """About the largest value that the store's weights give."""
+        raise NotImplementedError

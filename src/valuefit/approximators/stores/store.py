@@ -1,9 +1,10 @@
 """What rules may ask of a value function's weights."""
 
-from typing import Any
+import numpy as np
 
 from valuefit.core.arrays import Floats
-from valuefit.core.jit.parts import Part
+from valuefit.core.errors import InputError
+from valuefit.core.jit.parts import Memory, Part
 from valuefit.features.row import Row
 
 
@@ -34,8 +35,8 @@ class Store(Part):
         """z += amount · x"""
         raise NotImplementedError
 
-    def replace_trace(self, row: Row, action: int, amount: float) -> bool:
-        """z = amount wherever x is 1. False if x is not all 0 and 1."""
+    def replace_trace(self, row: Row, action: int, amount: float) -> None:
+        """z = amount wherever x is 1, for features that are all 0 or 1."""
         raise NotImplementedError
 
     def trace_dot(self, row: Row, action: int) -> float:
@@ -44,6 +45,23 @@ class Store(Part):
 
     def follow_trace(self, amount: float) -> None:
         """w += amount · z"""
+        raise NotImplementedError
+
+    # A rule that treats each weight apart goes through the entries of x: k runs up to `entries(row, action)`.
+
+    def entries(self, row: Row, action: int) -> int:
+        """How many entries of x may be other than 0. The three methods below then refer to this x."""
+        return row.count
+
+    def entry(self, row: Row, action: int, k: int) -> float:
+        return row.value[action * row.count + k] if row.joint else row.amount(k)
+
+    def position(self, row: Row, action: int, k: int) -> int:
+        """Which weight the entry is for, as an index into `weights_.ravel()`."""
+        raise NotImplementedError
+
+    def add_entry(self, row: Row, action: int, k: int, amount: float) -> None:
+        """That weight += amount"""
         raise NotImplementedError
 
     # Gradient TD keeps helper weights h beside w. Only a store made for it gives the next five methods.
@@ -76,14 +94,24 @@ class Store(Part):
 
     # The methods below run in Python.
 
-    def read(self) -> Any:
-        """A copy of w, with a row for each block of weights."""
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the weights: a row for each block."""
         raise NotImplementedError
 
-    def write(self, weights: Any) -> None:
-        """Set w from an array shaped like `read()`."""
+    def read(self) -> Floats:
+        """A copy of w."""
         raise NotImplementedError
 
-    def sound(self) -> bool:
-        """Whether a store restored from a file is safe for kernels."""
-        return True
+    def write(self, weights: Floats | float) -> None:
+        """Set w to an array of its shape, or to one number."""
+        raise NotImplementedError
+
+    def memory(self) -> Memory:
+        return super().memory() | {"weights": self.read()}
+
+    def recall(self, memory: Memory) -> None:
+        if np.shape(memory["weights"]) not in ((), self.shape):
+            raise InputError(f"its weights have shape {memory['weights'].shape}, where its features give {self.shape}.")
+        self.write(memory["weights"])
+        super().recall(memory)

@@ -131,9 +131,3 @@ def function_pointer(kind: Any, method: str, argument: Any) -> int:
     """The address of the method as a C function of two parts' addresses."""
     with _COMPILING:
         return int(_build(kind, method, (argument,), "pointer").address)
-
-
-def users_function(function: Callable[..., Any]) -> Any:
-    """A user's function for compiled code to call: bounds checked, and never cached on disk."""
-    plain = getattr(function, "py_func", function)
-    return numba.njit(boundscheck=True, error_model="numpy")(plain)

@@ -48,12 +48,6 @@ class Link(Part):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
-    def snapshot(self) -> dict[str, Any]:
-        return {}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Addresses belong to this process, so there is nothing to take on."""
-
 
 class _Inlined(Part):
     target: Any

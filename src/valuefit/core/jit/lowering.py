@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 import numba
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils, imputils
+from numba.core import cgutils, errors, imputils
 from numba.core.typing import templates
 from numba.np import arrayobj
+
+from valuefit.core.errors import unknown
+from valuefit.core.jit.refusals import short_errors
 
 _WORD = ir.IntType(64)
 
@@ -57,6 +60,9 @@ def options(*, allocates: bool = False, reassociate: bool = False, inline: bool 
     return {"_nrt": allocates, "fastmath": fastmath, "forceinline": inline, "error_model": "numpy"}
 
 
+USERS_OPTIONS = options(allocates=True) | {"boundscheck": True}
+
+
 @functools.cache
 def jitted(method: Callable[..., Any]) -> Any:
     """A part's method as a Numba function that only compiled code can call."""
@@ -88,8 +94,14 @@ class _Attributes(templates.AttributeTemplate):
     def generic_resolve(self, part: PartType, name: str) -> Any:
         if name in part.fields:
             return part.fields[name].type
-        if not callable(method := getattr(part.owner, name, None)):
+        method: Any = getattr(part.owner, name, None)
+        if type(method) in (bool, int, float):
+            return numba.typeof(method)
+        if name.startswith("__"):
             return None
+        if not callable(method):
+            known = [*part.fields, *(each for each in vars(part.owner) if each[0] != "_" and each not in part.fields)]
+            raise errors.TypingError(str(unknown(f"field or method of {part.owner.__name__}:", name, known)))
 
         class Method(templates.AbstractTemplate):
             key = (PartType, name)
@@ -97,7 +109,8 @@ class _Attributes(templates.AttributeTemplate):
             def generic(self, args: Any, keywords: Any) -> Any:
                 plain = (part, *map(types.unliteral, args))
                 function = types.Dispatcher(jitted(method))
-                return function.get_call_type(self.context, plain, keywords).as_method()
+                with short_errors(method):
+                    return function.get_call_type(self.context, plain, keywords).as_method()
 
         return types.BoundFunction(Method, part)
 
@@ -116,6 +129,8 @@ def register_method(name: str) -> None:
 
 @imputils.lower_getattr_generic(PartType)
 def _get(context: Any, builder: Any, kind: PartType, part: Any, name: str) -> Any:
+    if name not in kind.fields:
+        return context.get_constant(numba.typeof(getattr(kind.owner, name)), getattr(kind.owner, name))
     slot, held, constant = kind.fields[name]
     if constant is not None:
         return _WORD(constant)
@@ -137,9 +152,9 @@ def _get(context: Any, builder: Any, kind: PartType, part: Any, name: str) -> An
 
 @imputils.lower_setattr_generic(PartType)
 def _set(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    slot, held, constant = signature.args[0].fields[name]
+    slot, held, constant = signature.args[0].fields.get(name, (0, None, True))
     if constant is not None or isinstance(held, PartType | types.Array):
-        raise TypeError(f"a kernel can set only a part's numbers, and {name} is not one")
+        raise errors.TypingError(f"A kernel can set only a field that is annotated as a number, and {name} is not one.")
     value = context.cast(builder, args[1], signature.args[1], held)
     data = context.data_model_manager[held].as_data(builder, value)
     _tagged(builder, builder.store(data, _slot(builder, args[0], slot, data.type)), f".{name}")

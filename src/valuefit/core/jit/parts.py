@@ -16,16 +16,14 @@ import copy
 import functools
 import inspect
 import itertools
-import typing
 import weakref
-from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, Self
 
 import numba
 import numpy as np
 from numba import types
 
-from valuefit.core.errors import InputError
+from valuefit.core.errors import InputError, unknown
 from valuefit.core.jit import compiling, lowering
 
 Size = Annotated[int, "size"]
@@ -33,7 +31,11 @@ Size = Annotated[int, "size"]
 
 _NUMBERS = {int: types.int64, Size: types.int64, float: types.float64, bool: types.boolean}
 _FORMATS = {int: "q", Size: "q", float: "d", bool: "?"}
+_WRITTEN = {"int": int, "Size": Size, "float": float, "bool": bool}
+"""Annotations as `from __future__ import annotations` leaves them."""
 _MOST_AXES = 3
+Memory = dict[str, Any]
+"""Numbers and arrays under the names that the model file's schema gives them."""
 _LIVING: "weakref.WeakValueDictionary[int, Part]" = weakref.WeakValueDictionary()
 _SERIAL = itertools.count()
 
@@ -64,32 +66,44 @@ def _reference(slot: int, name: str) -> property:
 
 
 class Part:
-    """Fields are `int`, `Size`, `float`, `bool` (all zero unless given), arrays, and other parts.
+    """Fields are `int`, `Size`, `float`, `bool` (zero unless given, or given a default), arrays, and other parts.
 
     A kernel may set numbers and write into arrays. Only Python may replace an array or a part, and only with
     one of the same type once a method is bound. One-dimensional arrays take no negative index in a kernel.
+    A number that belongs to the class is a constant there.
     """
 
     _declared: ClassVar[dict[str, tuple[int, Any]]] = {}
+    _defaults: ClassVar[dict[str, Any]] = {}
+    _own: ClassVar[tuple[str, ...]] = ()
+    """The fields that a user's class declares."""
     _slots: ClassVar[int] = 0
     _origin: ClassVar[str] = ""
-    adjustable: ClassVar[tuple[str, ...]] = ()
-    """The sizes that may differ from those the part was built with."""
+    remembered: ClassVar[tuple[str, ...]] = ()
+    """The fields that learning carries from one step to the next. The others are settings, or room to work in."""
     cacheable: ClassVar[bool] = True
     """False for a class that holds a user's code."""
 
     def __init_subclass__(cls) -> None:
-        cls._declared = dict(cls._declared)
+        ours = cls.__module__.startswith("valuefit.")
+        cls._declared, cls._defaults = dict(cls._declared), dict(cls._defaults)
         for name, annotation in inspect.get_annotations(cls).items():
-            if typing.get_origin(annotation) is not ClassVar and name not in cls._declared:
-                cls._declared[name] = cls._slots, annotation
+            if "ClassVar" not in str(annotation) and name not in cls._declared:
+                cls._declared[name] = cls._slots, _WRITTEN.get(annotation, annotation)
+                cls._slots += 1 if cls._declared[name][1] in _FORMATS else 1 + _MOST_AXES
+                cls._own += () if ours else (name,)
+        for name, (slot, annotation) in cls._declared.items():
+            if name in vars(cls):
+                cls._defaults[name] = vars(cls)[name]
+            if name in vars(cls) or not isinstance(getattr(cls, name, None), property):
                 code = _FORMATS.get(annotation)
-                setattr(cls, name, _number(cls._slots, code) if code else _reference(cls._slots, name))
-                cls._slots += 1 if code else 1 + _MOST_AXES
+                setattr(cls, name, _number(slot, code) if code else _reference(slot, name))
         for name, member in vars(cls).items():
             if inspect.isfunction(member):
                 lowering.register_method(name)
-        cls.cacheable = cls.cacheable and cls.__module__.startswith("valuefit.")
+                if not (ours or hasattr(member, "options")):
+                    member.options = lowering.USERS_OPTIONS  # type: ignore[attr-defined]
+        cls.cacheable = cls.cacheable and ours
         cls._origin = "" if cls.cacheable else str(next(_SERIAL))
 
     def __init__(self, **fields: Any) -> None:
@@ -99,10 +113,11 @@ class Part:
         self._held: dict[str, Any] = {}
         self.address: int = self._memory.ctypes.data
         _LIVING[self.address] = self
-        for name, value in fields.items():
+        for name, value in ((copy.deepcopy(self._defaults) if self._defaults else {}) | fields).items():
             if name not in self._declared:
-                raise TypeError(f"{type(self).__name__} has no field {name}")
+                raise unknown(f"field of {type(self).__name__}:", name, self._declared)
             setattr(self, name, value)
+        self._first = {name: getattr(self, name) for name in self._own if self._declared[name][1] in _FORMATS}
 
     @staticmethod
     def at(address: int) -> Any:
@@ -122,23 +137,30 @@ class Part:
         Part.__init__(twin, **copy.deepcopy(self.fields(), memo))
         return twin
 
-    def snapshot(self) -> dict[str, Any]:
-        """Every number and array in this part and those it holds, not copied."""
-        fields = self.fields().items()
-        return {name: value.snapshot() if isinstance(value, Part) else value for name, value in fields}
+    def memory(self) -> Memory:
+        """What learning has left here, as copies. Of a user's fields, all but the numbers that never changed."""
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        """Take on the snapshot of a part that was built the same way."""
-        for name, (_, annotation) in self._declared.items():
-            mine, theirs = getattr(self, name), snapshot[name]
-            if isinstance(mine, Part):
-                mine.restore(theirs)
-            elif isinstance(mine, np.ndarray) and (mine.shape, mine.dtype) == (theirs.shape, theirs.dtype):
-                mine[...] = theirs
-            elif annotation in _NUMBERS and (annotation is not Size or name in self.adjustable):
-                setattr(self, name, theirs)
-            elif isinstance(mine, np.ndarray) or mine != theirs:
-                raise InputError(f"its {name} does not match its settings")
+        def kept(value: Any) -> Any:
+            return value.memory() if isinstance(value, Part) else copy.copy(value)
+
+        own = {name: getattr(self, name) for name in self._own}
+        own = {
+            name: kept(value) for name, value in own.items() if name not in self._first or value != self._first[name]
+        }
+        return {name: kept(getattr(self, name)) for name in self.remembered} | ({"own": own} if own else {})
+
+    def recall(self, memory: Memory) -> None:
+        """Take on the memory of a part that was built for the same sizes. A field that it lacks stays as it is."""
+        for names, values in ((self.remembered, memory), (self._own, memory.get("own") or {})):
+            for name in names:
+                if (theirs := values.get(name)) is None:
+                    continue
+                if name not in self._held:
+                    setattr(self, name, theirs)
+                elif isinstance(mine := self._held[name], Part):
+                    mine.recall(theirs)
+                else:
+                    fill(mine, theirs, name)
 
     def numba_type(self, specialise: bool = False) -> Any:
         """The type that compiled code sees. To specialise makes each `Size` a constant, and inlines links."""
@@ -147,7 +169,9 @@ class Part:
             if annotation in _NUMBERS:
                 constant = getattr(self, name) if specialise and annotation is Size else None
                 fields.append((name, slot, _NUMBERS[annotation], constant))
-            elif isinstance(value := self._held[name], Part):
+            elif (value := self._held.get(name)) is None:
+                raise InputError(f"{type(self).__name__} was made without its {name}, which has no default.")
+            elif isinstance(value, Part):
                 fields.append((name, slot, value.numba_type(specialise), None))
             else:
                 fields.append((name, slot, _array_type(value.dtype, value.ndim), None))
@@ -170,6 +194,13 @@ class Part:
         return self.bind(method, *arguments, nogil=True)(*plain)
 
 
+def fill(target: np.ndarray, values: np.ndarray, name: str) -> None:
+    """Copy remembered values into an array of the same shape."""
+    if np.shape(values) != target.shape:
+        raise InputError(f"its {name} has shape {np.shape(values)}, where its settings give {target.shape}.")
+    target[...] = values
+
+
 @functools.cache
 def _array_type(dtype: np.dtype[Any], axes: int) -> Any:
     element = numba.from_dtype(dtype)
@@ -184,11 +215,3 @@ def part_type(owner: type[Part], fields: tuple[tuple[str, int, Any, int | None],
     cacheable = owner.cacheable and all(getattr(field[2], "cacheable", True) for field in fields)
     by_name = {name: lowering.Field(*rest) for name, *rest in fields}  # type: ignore[arg-type]
     return lowering.PartType(f"{owner.__name__}_{unique}", owner, by_name, cacheable)
-
-
-def users_part(base: type[Part], **methods: Callable[..., Any]) -> Any:
-    """A subclass whose methods call a user's compiled code, and may allocate."""
-    for method in methods.values():
-        if method not in vars(base).values():
-            method.options = lowering.options(allocates=True)  # type: ignore[attr-defined]
-    return type(f"Users{base.__name__}", (base,), {"cacheable": False, **methods})

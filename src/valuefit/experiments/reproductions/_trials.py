@@ -93,9 +93,9 @@ def lookalikes() -> Trial:
 
 def chain_walk() -> Trial:
     """With ten Gaussians and no constant, on which plain LSPI cycles for some data."""
-    chances, costs = ChainWalk().tables()
+    probabilities, costs = ChainWalk().tables()
     table = np.exp(-0.5 * ((np.arange(1, 51)[:, None] - np.linspace(1, 50, 10)) / 4) ** 2)
-    return _linear("the chain walk", FiniteMDP(chances, -costs, 0.9), table, steps=10_000)
+    return _linear("the chain walk", FiniteMDP(probabilities, -costs, 0.9), table, steps=10_000)
 
 
 def spiral_value(weights: Floats, state: int) -> float:

@@ -46,8 +46,8 @@ def run(seed: int, quick: bool) -> Reproduction:
         rows.append(_row(f"SARSA(0), steps at episode {episode}", published, 0.5, ours.row(0, named=True)))
 
     study = trace_study(seed, runs).runs.with_columns(rate=pl.col("step_size") * TILINGS, steps=-pl.col("score"))
-    sound = study.filter(~pl.col("diverged").any().over("trace_decay", "rate"))
-    summary = means(sound, ["trace_decay", "rate"], "steps")
+    stable = study.filter(~pl.col("diverged").any().over("trace_decay", "rate"))
+    summary = means(stable, ["trace_decay", "rate"], "steps")
     for decay, (published, rate) in _PUBLISHED_MINIMA.items():
         best = summary.filter(trace_decay=decay).sort("mean").row(0, named=True)
         rows.append(_row(f"λ = {decay:g}, least mean steps over 50 episodes", published, rate, best))

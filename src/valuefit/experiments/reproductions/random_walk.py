@@ -29,8 +29,8 @@ def run(seed: int, quick: bool) -> Reproduction:
         shown.append(results.curves.filter(**setting))
 
     short = {"trace_decay": "λ", "step_size": "α"}
-    sound = summary.filter(pl.col("diverged") == 0, pl.col("high") < 1).rename(short)
-    sensitivity = plots.sensitivity(sound, "α", "λ", "trace", "RMS error, mean of the first 10 episodes")
+    stable = summary.filter(pl.col("diverged") == 0, pl.col("high") < 1).rename(short)
+    sensitivity = plots.sensitivity(stable, "α", "λ", "trace", "RMS error, mean of the first 10 episodes")
     sensitivity.axes[0].set_ylim(0.24, 0.56)
     bands = means(pl.concat(shown), [*_GRID, "episode"], "value").rename(short)
     learning = plots.curves(bands, ["trace", "λ", "α"], "episode", "RMS error")

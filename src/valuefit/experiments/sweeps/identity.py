@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from valuefit.core.jit.compiling import digest
+from valuefit.core.parameters import parameters_of
 from valuefit.core.states import is_sparse
 from valuefit.core.transitions import Transitions
 
@@ -27,15 +28,34 @@ def label(value: Any) -> Any:
     return getattr(value, "__name__", None) or re.sub(r" at 0x\w+", "", repr(value))
 
 
-def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
-    """JSON that differs when the value does. Arrays and a user's code are given as digests."""
+def agree(noted: Any, full: Any, brief: Any) -> bool:
+    """Whether a description that was noted earlier is of the value that now has these two.
+
+    An argument that valuefit has gained since then does not count, so long as it is left at its default.
+    """
+    if isinstance(noted, dict) and isinstance(full, dict):
+        inner = (agree(each, full[name], brief.get(name, full[name])) for name, each in noted.items())
+        return brief.keys() <= noted.keys() <= full.keys() and all(inner)
+    if isinstance(noted, list) and isinstance(full, list):
+        return len(noted) == len(full) and all(map(agree, noted, full, brief))
+    return bool(noted == full)
+
+
+def changed(kind: type, values: dict[str, Any]) -> dict[str, Any]:
+    """The values that are not the class's own defaults."""
+    defaults = {name: each.default for name, each in parameters_of(kind).items()}
+    return {name: each for name, each in values.items() if each is not defaults.get(name, getattr(kind, name, ...))}
+
+
+def describe(value: Any, brief: bool = False, above: tuple[int, ...] = ()) -> Any:
+    """JSON that differs when the value does. Arrays and a user's code are given as digests. `brief` omits defaults."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, _PLAIN):
         return value if value == value else "nan"
     if id(value) in above:
         return "itself"
-    inner = functools.partial(describe, above=(*above, id(value)))
+    inner = functools.partial(describe, brief=brief, above=(*above, id(value)))
     value = getattr(value, "py_func", value)
     match value:
         case list() | tuple() | range():
@@ -54,12 +74,12 @@ def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
         case types.MethodType():
             return inner([value.__func__, value.__self__])
         case type() | types.FunctionType():
-            ours = value.__module__.partition(".")[0] in _OURS
-            return value.__qualname__ + ("" if ours else f" {digest(inner(list(_code_of(value))))}")
+            known = value.__module__.partition(".")[0] in _OURS
+            return value.__qualname__ + ("" if known else f" {digest(inner(list(_code_of(value)), brief=False))}")
         case types.CodeType():
             return inner([value.co_code.hex(), value.co_names, value.co_consts])
         case Transitions():
-            return f"{value!r} {digest(inner(_public(value)))}"
+            return f"{value!r} {digest(inner(_logged(value)))}"
     if is_sparse(value):
         return inner([value.shape, value.tocsr().indptr, value.tocsr().indices, value.tocsr().data])
     if hasattr(value, "observation_space"):
@@ -67,7 +87,21 @@ def describe(value: Any, above: tuple[int, ...] = ()) -> Any:
         return inner([type(value), plain, vars(value).get("env"), getattr(vars(value).get("spec"), "kwargs", None)])
     if isinstance(value, types.ModuleType) or not hasattr(value, "__dict__"):
         return label(value)
-    return {inner(type(value)): inner(_public(value))}
+    ours = brief and type(value).__module__.startswith("valuefit.")
+    return {inner(type(value)): inner(changed(type(value), _public(value)) if ours else _public(value))}
+
+
+def _logged(data: Transitions) -> dict[str, Any]:
+    """Saved folders hold a digest of this, so it must not change when a class gains an attribute."""
+
+    def picked(value: object, names: str) -> dict[str, Any]:
+        return {name: getattr(value, name) for name in names.split()}
+
+    states = {"StateSpace": picked(data.states, "low high discrete shape names labels layout")}
+    actions = data.actions and {"ActionSpace": picked(data.actions, "values")}
+    coded = {"Coded": picked(data.coded, "state next_state action next_action")}
+    columns = picked(data, "costs reward terminated truncated episode behavior_probability ratio")
+    return columns | {"states": states, "actions": actions, "coded": coded} | picked(data, "allowed next_allowed")
 
 
 def _public(value: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from valuefit.core import files
 from valuefit.core.errors import InputError
+from valuefit.experiments.sweeps.identity import agree
 from valuefit.experiments.sweeps.study import Study
 
 JOURNAL, STUDY = "journal.sqlite", "study.json"
@@ -40,7 +41,8 @@ def check_folder(folder: Path, study: Study) -> None:
         return
     try:
         noted = json.loads((folder / STUDY).read_text(encoding="utf-8"))
-        differing = [name for name, value in _description(study).items() if noted[name] != value]
+        full, brief = _description(study), study.brief_description
+        differing = [name for name, value in full.items() if not agree(noted[name], value, brief.get(name))]
         if noted["seeds"] <= study.seeds and "seeds" in differing:
             differing.remove("seeds")
     except (OSError, ValueError, KeyError, TypeError):

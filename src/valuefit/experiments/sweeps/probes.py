@@ -1,18 +1,18 @@
 """Measuring the error of predicted values: against the true ones where they are known, and else against returns."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from valuefit.analysis.finite_mdp import FiniteMDP
 from valuefit.approximators.greedy import Greedy, Query
+from valuefit.approximators.model import Model
 from valuefit.core.arrays import Floats, Ints
 from valuefit.core.errors import InputError
 from valuefit.core.jit.parts import Part
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import collect
-from valuefit.incremental.drivers import Feed, Replayer
+from valuefit.incremental.drivers import Feed, Feeder
 from valuefit.problems.problem import Problem
 
 _STEPS_FOR_RETURNS = 100_000
@@ -61,22 +61,11 @@ def probe_of_problem(problem: Problem, discount: float, of_actions: bool) -> Pro
     return probe_of_returns(data, discount, _STATES_IN_A_PROBLEM)
 
 
-def episode_ends(data: Transitions) -> np.ndarray:
-    """Whether each row is the last of its episode."""
-    here, there = (
-        rows.toarray() if hasattr(rows, "toarray") else rows for rows in (data.coded.state, data.coded.next_state)
-    )
-    breaks = (here[1:] != there[:-1]).any(axis=1)
-    if data.episode is not None:
-        breaks |= data.episode[1:] != data.episode[:-1]
-    return np.append(breaks, True) | data.terminated | data.truncated
-
-
 def probe_of_returns(data: Transitions, discount: float, most: int = _STATES_IN_A_LOG) -> Probe:
     """Up to `most` evenly spaced rows, each with the discounted return that followed it."""
     from scipy.signal import lfilter
 
-    ends = episode_ends(data)
+    ends = data.ends()
     cut = ends & ~data.terminated
     if not len(known := np.flatnonzero(~cut)):
         raise InputError("No episode is long enough to give a return to measure the error by. Give a score function.")
@@ -98,24 +87,31 @@ def probe_of_returns(data: Transitions, discount: float, most: int = _STATES_IN_
     )
 
 
-def error_of(model: Any, probe: Probe) -> float:
+def error_of(model: Model, probe: Probe) -> float:
     return probe.call("error", np.ascontiguousarray(model.coded_values(probe.states)))
 
 
 class Course(Part):
     """Feeds rows to a learner, and measures its error once it has had `stops[k]` of them, for each k."""
 
-    replayer: Replayer
+    feeder: Feeder
     greedy: Greedy
     query: Query
     probe: Probe
     errors: Floats
     point: int
 
+    @classmethod
+    def of(cls, feeder: Feeder, greedy: Greedy, probe: Probe, points: int) -> "Course":
+        count, outputs = len(probe.states), len(greedy.values)
+        room = {"values": np.zeros((count, outputs)), "actions": np.zeros(count, dtype=np.int64)}
+        query = Query(states=probe.states, allowed=np.zeros((0, outputs), dtype=bool), **room)
+        return cls(feeder=feeder, greedy=greedy, query=query, probe=probe, errors=np.zeros(points))
+
     def follow(self, feed: Feed, stops: Ints, limit: int) -> bool:
         """Go on up to row `limit`, or until Python has to make room. False if the agent failed."""
         while self.point < len(stops):
-            if not self.replayer.feed(feed, min(stops[self.point], limit), False):
+            if not self.feeder.feed(feed, min(stops[self.point], limit), False):
                 return False
             if feed.position < stops[self.point]:
                 break

@@ -143,8 +143,8 @@ class Results:
         spare = (name for name in varied if name not in (x, lines, panels))
         x, lines, panels = (name or next(spare, None) for name in (x, lines, panels))
         axes = [name for name in (panels, lines, x or "method") if name]
-        sound = [pl.when(pl.col("diverged") == 0).then(pl.col(name)).alias(name) for name in ("mean", "low", "high")]
-        summary = self.summary().with_columns(sound).with_row_index("order")
+        stable = [pl.when(pl.col("diverged") == 0).then(pl.col(name)).alias(name) for name in ("mean", "low", "high")]
+        summary = self.summary().with_columns(stable).with_row_index("order")
         best = summary.sort("mean", descending=self.study.higher_is_better, nulls_last=True).unique(axes, keep="first")
         return plots.sensitivity(best.sort("order"), x or "method", lines, panels, self.study.score_name)
 

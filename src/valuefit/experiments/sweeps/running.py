@@ -18,7 +18,7 @@ from valuefit.core.random import derive
 from valuefit.core.transitions import Transitions
 from valuefit.experience.collecting import UNLIMITED, collect
 from valuefit.experiments.sweeps import probes, scores
-from valuefit.experiments.sweeps.rigs import NO_PLACES, NO_VALUES, ControlRig, PredictionRig, Rig, Run
+from valuefit.experiments.sweeps.rigs import NO_PLACES, NO_VALUES, PredictionRig, Rig, Run
 from valuefit.experiments.sweeps.study import Plan, Setting
 from valuefit.incremental.control import Controller
 from valuefit.incremental.prediction import Predictor
@@ -92,18 +92,16 @@ class Bench:
     def __init__(self, plan: Plan, total_steps: int = 0) -> None:
         self.plan, self._total_steps = plan, total_steps
         self._compiled: Problem | None = None
-        self._rig: Any = None
-        self._unshared: set[int] = set()
+        self._rig: Rig | None = None
         self._probes: dict[tuple[float, bool], probes.Probe] = {}
 
     def records(self, batch: Batch) -> np.ndarray:
         plan, rows, places, values = self.plan, [], [], []
-        numbers = batch.numbers.tolist()
-        for which, number, following in zip(batch.which.tolist(), numbers, [*numbers[1:], None], strict=True):
+        for which, number in zip(batch.which.tolist(), batch.numbers.tolist(), strict=True):
             setting, seed = batch.settings[which], plan.first_seed + number
             self._heed()
             try:
-                run, score = self._scored_run(self._rig_for(setting, seed, following == number), setting, seed)
+                run, score = self._scored_run(self._rig_for(setting, seed), setting, seed)
             except InputError as error:
                 raise InputError(f"In the run with {setting} and seed {seed}: {error}") from None
             rows.append((setting.number, number, run.steps, score, run.diverged))
@@ -125,10 +123,12 @@ class Bench:
         for setting in sorted(settings, key=lambda each: each.build):
             try:
                 if setting.build not in efforts:
-                    rig = self._new_rig(setting, self.plan.first_seed)
+                    if rig := self._new_rig(setting, self.plan.first_seed):
+                        rig.run(lambda _: True)
                     efforts[setting.build] = self._effort(rig)
                 if rig is not None:
                     rig.retune(setting)
+                    rig.learner._tune(rig.learner.planned_)
                 elif new := {(setting.kind, *cell) for cell in setting.cells.items()} - tried:
                     self._try(setting)
                     tried |= new
@@ -160,7 +160,7 @@ class Bench:
         except DivergenceError:
             pass
 
-    def _heed(self) -> None:
+    def _heed(self, _: object = None) -> None:
         if self.plan.token in stopped:
             raise Stopped
 
@@ -180,42 +180,35 @@ class Bench:
     def _new_rig(self, setting: Setting, seed: int) -> Rig | None:
         learn = None if self.plan.logged else getattr(setting.kind, "learn", None)
         if learn is Controller.learn:
-            return ControlRig(self.plan, self._problem(), setting, seed, self._total_steps)
-        plain = learn is Predictor.learn and setting.kind.partial_fit is Predictor.partial_fit  # type: ignore[attr-defined]
+            return Rig(self.plan, self._problem(), setting, seed, self._total_steps)
+        plain = (
+            learn is Predictor.learn
+            and issubclass(setting.kind, Predictor)
+            and setting.kind.partial_fit is Predictor.partial_fit
+        )
         if plain and setting.parameters.get("target_policy") is None:
             return PredictionRig(self.plan, self._problem(), setting, seed, self._probe)
         return None
 
-    def _rig_for(self, setting: Setting, seed: int, again: bool) -> Any:
-        """The last rig, rewound, if it can make this run. `again` says that the next run has this seed too."""
-        if self._rig is not None and self._rig.can_turn_to(setting, seed):
+    def _rig_for(self, setting: Setting, seed: int) -> Rig | None:
+        """The last rig, restarted, if it can make this run."""
+        if self._rig is not None and self._compiled and self._rig.can_turn_to(setting, seed):
             self._rig.turn_to(setting, seed)
-            return self._rig
-        self._rig, rig = None, self._new_rig(setting, seed)
-        if rig is None or not self._compiled:
-            return rig
-        if not rig.surveyed and setting.build not in self._unshared:
-            rig.compare_with(self._new_rig(setting, seed + 1))  # type: ignore[arg-type]
-        if not rig.any_seed:
-            self._unshared.add(setting.build)
-        if rig.any_seed or again:
-            rig.remember()
-            self._rig = rig
-        return rig
+        else:
+            self._rig = self._new_rig(setting, seed)
+        return self._rig
 
-    def _scored_run(self, rig: Any, setting: Setting, seed: int) -> tuple[Run, float]:
+    def _scored_run(self, rig: Rig | None, setting: Setting, seed: int) -> tuple[Run, float]:
         score = self.plan.score
-        run, held_out = rig and rig.run(self._heed), None
+        run, held_out = None if rig is None else rig.run(self._heed), None
         if run is None:
-            rig, (run, held_out) = None, self._plain_run(setting, seed)
+            run, held_out = self._plain_run(setting, seed)
         if run.diverged:
             return run, math.nan
         if score in scores.RETURNS:
             return run, scores.of_returns(score, run.values, run.unfinished)
         if score in scores.ERRORS and held_out is None:
             return run, run.values[-1] if score == "error" else np.add.reduce(run.values) / len(run.values)
-        if rig is not None:
-            rig.settle()
         return run, self._score_of_model(run.model, seed, held_out)
 
     def _score_of_model(self, model: Any, seed: int, held_out: Any) -> float:
@@ -248,9 +241,7 @@ class Bench:
                 return Run(learner.fit(seen), len(seen)), held_out
             self._learn(learner, seed, plan.steps, plan.episodes, watch)
             watch(learner, ended=True)
-            run = Run(
-                learner, learner.steps_, unfinished=(getattr(learner, "world_", None) or {}).get("total", math.nan)
-            )
+            run = Run(learner, learner.steps_, unfinished=getattr(learner, "open_return_", math.nan))
         except DivergenceError as error:
             run = Run(learner, error.step or 0, diverged=True)
         if errors:
@@ -284,7 +275,7 @@ class Bench:
             raise InputError(f"A log of {len(data)} rows is too short to hold some out for the score.")
         if data.ratio is not None and self.plan.score == "error":
             raise InputError("The returns in an off-policy log are not the target's. Give a function as the score.")
-        ends = probes.episode_ends(data)
+        ends = data.ends()
         piece = np.cumsum(ends) - ends if ends.sum() >= 2 * _HELD_OUT else np.arange(len(data)) * 20 // len(data)
         piece = np.unique(piece, return_inverse=True)[1]
         held = (np.random.default_rng(derive(seed, 8)).permutation(piece[-1] + 1) % _HELD_OUT == 0)[piece]

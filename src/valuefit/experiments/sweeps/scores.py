@@ -19,13 +19,10 @@ _TITLES = {
 }
 RETURNS = ("return", "final-return")
 ERRORS = ("error", "mean-error")
-_PREDICTING = ("LSMC", "LSTD", "LSTDQ", "Descent", "FittedValue")
 
 
 def predicts(kind: type) -> bool:
-    return issubclass(kind, Predictor) or next(
-        (base.__name__ in _PREDICTING for base in kind.__mro__ if base.__module__.startswith("valuefit.")), False
-    )
+    return getattr(kind, "controls", True) is False
 
 
 def checked(score: Any, kinds: list[type], logged: bool) -> Any:

@@ -20,10 +20,11 @@ import valuefit
 from valuefit.core import checks
 from valuefit.core.errors import InputError, unknown
 from valuefit.core.jit.compiling import digest
+from valuefit.core.parameters import parameters_of
 from valuefit.core.transitions import Transitions
 from valuefit.experiments import methods
 from valuefit.experiments.sweeps import scores
-from valuefit.experiments.sweeps.identity import describe, label
+from valuefit.experiments.sweeps.identity import changed, describe, label
 from valuefit.problems.lookup import as_problem, imported
 from valuefit.problems.problem import Problem
 
@@ -47,7 +48,7 @@ def _wrapped(parameters: dict[str, Any]) -> type | None:
 
 
 def _taken(kind: type, own: dict[str, Any]) -> list[str]:
-    return [name for each in (kind, _wrapped(own)) if each for name in inspect.signature(each).parameters]
+    return [name for each in (kind, _wrapped(own)) if each for name in parameters_of(each)]
 
 
 @dataclasses.dataclass
@@ -64,7 +65,7 @@ class Setting:
     def learner(self, seed: int) -> Any:
         parameters = copy.deepcopy(self.parameters)
         if _wrapped(parameters):
-            theirs = parameters.keys() - inspect.signature(self.kind).parameters.keys()
+            theirs = parameters.keys() - parameters_of(self.kind).keys()
             parameters["learner"].set_params(**{name: parameters.pop(name) for name in theirs})
         made = methods.make_learner(self.kind, parameters)
         for each in (made, *vars(made).values()):
@@ -157,13 +158,16 @@ class Study:
         self.higher_is_better = not _flag(keys, "minimize", scores.is_loss(plan.score, world.costs))
         self.costs, self.predicts = world.costs, all(map(scores.predicts, kinds))
         self.score_name = scores.title(plan.score, world.costs)
-        self.description = describe({
+        described = {
             "problem": world, "method": recipes, "parameters": fixed, "steps": plan.steps,
             "grid": {name: list(values.values()) for name, values in options.items()},
             "episodes": plan.episodes, "seed": plan.first_seed // MOST_SEEDS, "score": plan.score,
             "points": len(plan.marks),
-        })  # fmt: skip
-        self.description["order"] = digest(list(recipes), list(grid))
+            "order": digest(list(recipes), list(grid)),
+        }  # fmt: skip
+        self.description = describe(described)
+        brief = {name: (kind, changed(kind, own)) for name, (kind, own) in recipes.items()}
+        self.brief_description = describe(described | {"method": brief}, brief=True)
 
 
 def _table(keys: Mapping[str, Any], name: str) -> dict[str, Any]:

@@ -151,20 +151,20 @@ def playable(state: Floats) -> bool:
 @kernel()
 def well_formed(state: Floats) -> bool:
     """The rest of `check_states`, for a playable state that a user gave to compiled code."""
-    sound = state[PIECE] == int(state[PIECE]) and state[HEIGHT] == int(state[HEIGHT])
+    valid = state[PIECE] == int(state[PIECE]) and state[HEIGHT] == int(state[HEIGHT])
     for j in range(WIDTH):
-        sound &= state[j] == int(state[j]) & ((1 << int(state[HEIGHT])) - 1)
-    return sound
+        valid &= state[j] == int(state[j]) & ((1 << int(state[HEIGHT])) - 1)
+    return valid
 
 
 def check_states(rows: Floats, unused: Flags | None = None) -> None:
     """Refuse rows that are not Tetris states."""
     height, columns = rows[:, HEIGHT], rows[:, :WIDTH]
-    sound = (rows == np.floor(rows)).all(axis=1) & (rows.min(axis=1) >= 0) & (rows[:, PIECE] < PIECES)
-    sound &= (height >= LOWEST) & (height <= HIGHEST) & (columns.max(axis=1) < np.exp2(height.clip(0, HIGHEST)))
-    if not (sound := sound if unused is None else sound | unused).all():
+    valid = (rows == np.floor(rows)).all(axis=1) & (rows.min(axis=1) >= 0) & (rows[:, PIECE] < PIECES)
+    valid &= (height >= LOWEST) & (height <= HIGHEST) & (columns.max(axis=1) < np.exp2(height.clip(0, HIGHEST)))
+    if not (valid := valid if unused is None else valid | unused).all():
         raise InputError(
-            f"Row {sound.argmin()} is not a Tetris state: {rows[sound.argmin()].tolist()}. A state is {WIDTH} columns "
+            f"Row {valid.argmin()} is not a Tetris state: {rows[valid.argmin()].tolist()}. A state is {WIDTH} columns "
             f"as bit masks, a piece from 0 to {PIECES - 1}, and a height from {LOWEST} to {HIGHEST}. "
             "Tetris.state(cells, piece) makes one."
         )

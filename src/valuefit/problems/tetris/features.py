@@ -1,5 +1,6 @@
 """Tetris's sets of features. Each is joint, and describes the board that a placement leaves."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -177,13 +178,14 @@ class DellacherieThiery(Describer):
 SETS: dict[str, type[Describer]] = {"basic": _Basic, "bertsekas": _Bertsekas, "dellacherie-thiery": DellacherieThiery}
 
 
+@dataclass(eq=False, repr=False)
 class TetrisFeatures(Features):
     """One of the sets in `SETS`. They read the board's height from the state, so a model plays on any board."""
 
     joint = masks = True
 
-    def __init__(self, name: str = "dellacherie-thiery", reward: bool = False) -> None:
-        self.name, self.reward = name, reward
+    name: str = "dellacherie-thiery"
+    reward: bool = False
 
     def with_reward(self) -> "TetrisFeatures":
         """These features and then the rows that the move clears, which the board that it leaves does not show."""
@@ -203,7 +205,7 @@ class TetrisFeatures(Features):
     def dimension(self) -> int:
         return HEIGHT + 1
 
-    def _fit(self, sample: Floats | None) -> None:
+    def _measure(self) -> None:
         if self.actions_ != ACTIONS:
             raise InputError(
                 f"Tetris features describe its {ACTIONS} actions, not {self.actions_}. They need a learner of action "
@@ -220,7 +222,3 @@ class TetrisFeatures(Features):
 
     def encoder(self) -> Describer:
         return self._kind.of(len(self._kind.names) + 1, len(self.names))
-
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        if hasattr(self, "size_") and (self.size_, self.width_, self.actions_) != (*[len(self.names)] * 2, ACTIONS):
-            raise InputError("its Tetris features do not have the size of their set.")

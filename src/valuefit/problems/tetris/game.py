@@ -11,7 +11,7 @@ from valuefit.core.errors import InputError, unknown
 from valuefit.core.jit.lanes import store
 from valuefit.core.random import Random
 from valuefit.core.states import StateSpace
-from valuefit.problems.problem import Outcome, Problem
+from valuefit.problems.problem import Problem
 from valuefit.problems.tetris import pictures
 from valuefit.problems.tetris.board import (
     ACTIONS,
@@ -116,8 +116,8 @@ class Tetris(Problem):
         """What lets splitting score a player that seldom loses."""
         return BoardDanger()
 
-    def step(self, state: Any, action: Any, seed: int | None = None) -> Outcome:
-        return super().step(_checked(state), action, seed)
+    def checked_state(self, state: Any) -> Floats:
+        return _checked(state)
 
     @staticmethod
     def placements(piece: int | str) -> list[Placement]:

@@ -149,7 +149,7 @@ class TetrisRisk(TetrisFeatures):
         table = lanes.aligned(self.table, np.float32)
         return Network.of(INPUTS, 1, height=self.height, table=table, signs=signs, risks=np.zeros(ACTIONS))
 
-    def _opened(self, supplied: dict[str, Any]) -> None:
-        super()._opened(supplied)
+    def _measure(self) -> None:
+        super()._measure()
         if np.shape(self.table) != TABLE_SHAPE:
-            raise InputError("its network does not have the right shape.")
+            raise InputError("A risk network needs a table of its own shape.")
