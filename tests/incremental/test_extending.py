@@ -192,7 +192,7 @@ class Idle(vf.TD):
 @dataclasses.dataclass(eq=False, repr=False)
 class CountsItsBatches(vf.TD):
     def partial_fit(self, data):
-        return super().partial_fit(data[:-1] if len(data) > 50 else data)
+        return super().partial_fit(data[:-1] if data and len(data) > 50 else data)
 
 
 @pytest.mark.parametrize(

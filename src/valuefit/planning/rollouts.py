@@ -143,7 +143,7 @@ class Runner:
         return self.world.steps
 
     def walk(self, stride: int, restart: float) -> Places:
-        """The next `stride` places after each. A walk starts afresh when its episode ends, or with probability `restart`."""
+        """The next `stride` places after each. A walk starts afresh at an ending, or with probability `restart`."""
         visited = Places.blank(self.problem, len(self.places) * stride)
         self._call("walk", PlaceTable(**vars(visited)), stride, restart)
         return visited
